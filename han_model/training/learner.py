@@ -35,9 +35,10 @@ class Learner:
         )
 
     def learn(self, lesson: Lesson) -> None:
-        logits = self.network(lesson.batch).logits
+        logits = self.network(lesson.batch).logits / lesson.temperature
         targets = torch.from_numpy(lesson.targets).to(logits.device)
-        (self._loss(logits, targets, reduction="sum") / len(targets)).backward()
+        loss = self._loss(logits, targets, reduction="sum")
+        (loss * lesson.temperature / len(targets)).backward()
         torch.nn.utils.clip_grad_norm_(self._dense, _LARGEST_GRADIENT, foreach=True)
         self._steps += 1
         recipe, warmth = self._recipe, min(1, self._steps / _WARM_UP_STEPS)

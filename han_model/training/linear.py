@@ -1,7 +1,9 @@
-"""Linear models on TF-IDF words and word pairs: the baseline, and the network's teacher."""
+"""Linear models on TF-IDF words and phrases: the baseline, and the network's teacher."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from scipy import optimize, sparse
@@ -15,37 +17,40 @@ from han_model.text.keys import find_all, key_table
 from han_model.training.calibration import soften
 from han_model.training.metrics import log_loss, truth_of
 
-_WORD_WEIGHT, _PAIR_WEIGHT = 0.8, 0.6  # their squares add up to one
-_MAX_PAIRS, _MAX_PAIR_WEIGHTS = 400_000, 10_000_000
+# Of words, pairs and triples. Triples matter where a word is a character, as in Chinese.
+_WEIGHTS = 0.65, 0.6, 0.45
+_MAX_PHRASES, _MAX_PHRASE_WEIGHTS = 300_000, 5_000_000  # of each length
+_MIXER = 0x5851F42D4C957F2D
 _NAIVE_BAYES_PRIOR = 0.1
 _PULL_TO_EQUAL_SHARES = 0.003
 
 
 class Features:
     def __init__(self, documents: Batch, words: int, classes: int) -> None:
-        pairs, counts = np.unique(_pair_keys(documents), return_counts=True)
-        room = min(_MAX_PAIRS, _MAX_PAIR_WEIGHTS // classes, int((counts > 1).sum()))
-        pairs = pairs[np.argsort(-counts, kind="stable")[:room]]
-        self._pairs = key_table(pairs, np.arange(1, len(pairs) + 1))
-        self._widths = words, len(pairs) + 1
+        self._tables, self._widths = [], [words]
+        for keys in _phrase_keys(documents):
+            phrases, counts = np.unique(keys, return_counts=True)
+            room = min(_MAX_PHRASES, _MAX_PHRASE_WEIGHTS // classes, int((counts > 1).sum()))
+            phrases = phrases[np.argsort(-counts, kind="stable")[:room]]
+            self._tables.append(key_table(phrases, np.arange(1, room + 1)))
+            self._widths.append(room + 1)
         self.idf = []
         for matrix in self._counts(documents):
             holding = np.bincount(matrix.indices, minlength=matrix.shape[1])
             idf = 1 + np.log((1 + documents.documents) / (1 + holding))
-            idf[0] = 0  # the unknown word, or pair
+            idf[0] = 0  # the unknown word, or phrase
             self.idf.append(idf.astype(np.float32))
 
     def __call__(self, documents: Batch) -> sparse.csr_matrix:
         blocks = []
-        weights = _WORD_WEIGHT, _PAIR_WEIGHT
-        for matrix, idf, weight in zip(self._counts(documents), self.idf, weights, strict=True):
+        for matrix, idf, weight in zip(self._counts(documents), self.idf, _WEIGHTS, strict=True):
             matrix.data = (1 + np.log(matrix.data)) * idf[matrix.indices]
             blocks.append(weight * normalize(matrix, copy=False))
         return sparse.hstack(blocks, "csr")
 
     def _counts(self, documents: Batch) -> list[sparse.csr_matrix]:
-        pairs = find_all(self._pairs, _pair_keys(documents))
-        return list(map(count_matrix, [documents] * 2, (documents.ids, pairs), self._widths))
+        columns = documents.ids, *map(find_all, self._tables, _phrase_keys(documents))
+        return list(map(count_matrix, repeat(documents), columns, self._widths))
 
 
 def count_matrix(documents: Batch, columns: np.ndarray, width: int) -> sparse.csr_matrix:
@@ -56,12 +61,15 @@ def count_matrix(documents: Batch, columns: np.ndarray, width: int) -> sparse.cs
     return matrix
 
 
-def _pair_keys(documents: Batch) -> np.ndarray:
-    """One key for each word with the word before it in its sentence."""
-    before = np.roll(documents.ids, 1).astype(np.int64) + 1
-    before[documents.sentence_offsets[:-1]] = 0
-    keys = (before << 31 | documents.ids) * 0x5851F42D4C957F2D
-    return keys ^ (keys >> 32 & 0xFFFFFFFF)
+def _phrase_keys(documents: Batch) -> Iterator[np.ndarray]:
+    """A key for each word with the one before it in its sentence; then with the two before it."""
+    keys = documents.ids.astype(np.int64)
+    for _ in _WEIGHTS[1:]:
+        before = np.roll(keys, 1) + 1
+        before[documents.sentence_offsets[:-1]] = 0
+        keys = (before * _MIXER + documents.ids) * _MIXER
+        keys ^= keys >> 32 & 0xFFFFFFFF
+        yield keys
 
 
 @dataclass(frozen=True)
@@ -72,14 +80,10 @@ class Linear:
     def __call__(self, documents: Batch) -> np.ndarray:
         return np.asarray(self.features(documents) @ self.weights[:-1] + self.weights[-1])
 
-    def word_vectors(self, width: int) -> np.ndarray:
-        """[words, width]: the main directions of the words' weights, at a deviation of one."""
+    def word_weights(self) -> np.ndarray:
+        """[words, classes]"""
         idf = self.features.idf[0]
-        weights = self.weights[: len(idf)] * idf[:, None]
-        strengths, directions = np.linalg.eigh(weights.T @ weights)
-        strongest = directions[:, ::-1][:, : min(width, len(strengths))]
-        vectors = (weights @ strongest)[:, np.arange(width) % strongest.shape[1]]
-        return np.asarray(vectors / (vectors.std() + 1e-9), np.float32)
+        return np.asarray(self.weights[: len(idf)] * idf[:, None])
 
 
 def fit_members(

@@ -15,22 +15,24 @@ class Recipe:
     hidden: int = 48
     embedding: int = 192
     max_words: int = 100_000
-    max_rounds: int = 12
+    max_rounds: int = 24
     seed: int = 0
     embeddings: str | None = None  # a word2vec or GloVe file
     punkt_language: str | None = None
 
     word2vec_words: int = 30_000_000  # read in all, unless unlabelled text asks for more
     learning_rate: float = 3e-3
-    embedding_rate: float = 1e-3
+    embedding_rate: float = 1e-4  # any faster, and rare words memorise their documents' labels
+    taught_embedding_rate: float = 2e-3
     head_rate: float = 1.5e-2  # states lie within 1, so confident logits need large weights
-    dropout: float = 0.2
-    word_dropout: float = 0.15
+    dropout: float = 0.35
+    sentence_removal: float = 0.25
+    word_removal: float = 0.15
+    word_masking: float = 0.05  # these become the unknown word, which is how it is learnt
     topic_share: float = 1 / 3  # of the embedding; word2vec makes the rest
     teacher: bool = True
-    averaging: float = 0.15  # the share of the steps so far that the weights are averaged over
-    refit: bool = True
-    patience: int = 2
+    averaging: float = 0.25  # the share of the steps so far that the weights are averaged over
+    patience: int = 6
 
     def __post_init__(self) -> None:
         if self.cell not in CELLS or self.pooling not in POOLINGS:

@@ -18,6 +18,7 @@ from han_model.training.calibration import calibrate
 from han_model.training.corpus import Corpus, Examples, read_corpus
 from han_model.training.course import Course, Report, Result
 from han_model.training.learner import logits_of
+from han_model.training.lessons import SMALL_CORPUS
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
 from han_model.training.targets import make_targets, split
@@ -25,11 +26,6 @@ from han_model.training.teacher import Teacher
 
 # Past these the linear models are slow to fit.
 _LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES = 50_000, 2_000_000
-# From this many documents on, the network does best by itself.
-_SMALL_CORPUS = 20_000
-_TEACHER_COLUMNS, _TEACHER_DEVIATION = (8, 64), 0.2
-# A small validation set is noisy and the taught network is usually better, so it wins near ties.
-_HANDICAP = {"alone": 1.05, "taught": 1.0}
 _WORD2VEC_PASSES_OVER_UNLABELLED, _MOST_WORD2VEC_WORDS = 5, 200_000_000
 
 
@@ -73,26 +69,20 @@ class Training:
         )
 
     def run(self) -> Checkpoint:
-        course, recipe, multi_label = self._course, self._recipe, self._targets.multi_label
+        course, multi_label = self._course, self._targets.multi_label
         vectors = self._word_vectors()
         self._report(0, "fitting the linear models")
         members = self._fit_linear(course.training)
         baseline = course.validate(members[0](self._held_out))[0]
 
-        results, teacher = {"alone": course.run("alone", vectors)}, None
-        small = len(course.training) < _SMALL_CORPUS
-        if small and recipe.teacher:
-            first = results["alone"]
-            teacher = Teacher.fit(
-                members, first.network, self._held_out, self._answers, multi_label
-            )
-            score, loss = course.validate(teacher(self._held_out))
-            self._report(1, f"with the linear models: validation {score:.2%}, loss {loss:.4f}")
-            if loss < first.best["loss"]:
-                columns = int(np.clip(len(self._targets.classes), *_TEACHER_COLUMNS))
-                hints = _TEACHER_DEVIATION * teacher.linear.word_vectors(columns)
-                results["taught"] = course.run("taught", np.hstack([vectors, hints]), teacher)
-        chosen = min(results, key=lambda name: _HANDICAP[name] * results[name].best["loss"])
+        results = {"alone": (alone := course.learn_labels(vectors))}
+        small = len(course.training) < SMALL_CORPUS
+        teacher = self._teacher(members, alone) if small and self._recipe.teacher else None
+        if teacher:
+            results["taught"] = course.follow(teacher, teacher.new_student(alone.network))
+        # The taught network is usually the better, so it has to lose clearly.
+        taught = results.get("taught")
+        chosen = "taught" if taught and course.is_no_worse(taught.kept, alone.kept) else "alone"
 
         network = results[chosen].network
         logits = logits_of(network, self._held_out)
@@ -106,14 +96,22 @@ class Training:
             multi_label,
             calibration,
         )
-        if small and recipe.refit:  # it cannot spare its validation documents
-            everything = np.flatnonzero(self._targets.labelled)
+        if small:  # it cannot spare its validation documents
+            network = course.learn_all_labels(vectors, alone.kept.number)
             if teacher and chosen == "taught":
-                network = course.refit(network, teacher.with_members(self._fit_linear(everything)))
-            else:
-                network = course.refit(network, None)
+                members = self._fit_linear(np.flatnonzero(self._targets.labelled))
+                teacher = teacher.renewed(members, network)
+                network = course.follow_further(teacher, results[chosen].network)
         course.snapshots.remove()
         return self._checkpoint(network, calibration, record)
+
+    def _teacher(self, members: list[linear.Linear], alone: Result) -> Teacher | None:
+        """The blend, if it beats the network alone."""
+        multi_label = self._targets.multi_label
+        teacher = Teacher.fit(members, alone.network, self._held_out, self._answers, multi_label)
+        score, loss = self._course.validate(teacher(self._held_out))
+        self._report(1, f"with the linear models: validation {score:.2%}, loss {loss:.4f}")
+        return teacher if loss < alone.kept.loss else None
 
     def _word_vectors(self) -> np.ndarray:
         recipe, corpus, snapshots = self._recipe, self._corpus, self._course.snapshots
@@ -158,11 +156,13 @@ class Training:
             },
             "validation": {
                 "metric": "micro_f1" if targets.multi_label else "accuracy",
-                "score": results[chosen].best["score"],
+                "score": results[chosen].kept.score,
                 "baseline": round(baseline, 5),
             },
             "recipe": recipe,
-            "rounds": {name: result.rounds for name, result in results.items()},
+            "rounds": {
+                name: [one._asdict() for one in result.rounds] for name, result in results.items()
+            },
             "chosen": chosen,
         }
 

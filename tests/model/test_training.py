@@ -9,7 +9,7 @@ from han_model import Classifier, UsageError
 from han_model.checkpoint import FILES, Calibration, load_checkpoint
 from han_model.text.punkt import Punkt
 from han_model.text.segmenter import Segmenter
-from han_model.training import course
+from han_model.training import lessons
 from han_model.training.calibration import calibrate
 from han_model.training.embeddings import read_vectors
 from han_model.training.metrics import evaluate
@@ -18,13 +18,13 @@ from han_model.training.targets import make_targets, split
 from han_model.training.trainer import train
 from tests.support import CUES, document, read_rows, records, write_jsonl
 
-QUICK = {"hidden": 8, "embedding": 16, "max_rounds": 2}
+QUICK = {"hidden": 16, "embedding": 32, "max_rounds": 2}
 QUICK_FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
 
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
-    monkeypatch.setattr(course, "_FEWEST_STEPS", 40)
+    monkeypatch.setattr(lessons, "_FEWEST_STEPS", 40)
 
 
 @pytest.fixture
@@ -139,12 +139,13 @@ def test_a_seed_gives_one_model_even_when_interrupted(tmp_path):
 
         return report
 
-    for caption in ("alone, round 2", "taught, round 2"):
+    for caption in ("alone, round 2", "taught, round 1", "alone on all, round 2 of 2"):
         with pytest.raises(KeyboardInterrupt):
             train(examples, recipe, "cpu", tmp_path, interrupt_at(caption))
     captions.clear()
     resumed = train(examples, recipe, "cpu", tmp_path, interrupt_at(None))
-    assert not {"learning word vectors", "alone, round 2", "taught, round 1"} & set(captions)
+    done_before = {"learning word vectors", "taught, round 1", "alone on all, round 1 of 2"}
+    assert not done_before & set(captions)
     assert (resumed.hash, resumed.training["rounds"]) == (
         expected.hash,
         expected.training["rounds"],
