@@ -2,7 +2,7 @@
 
 import sys
 
-from pipeline.cli import main
+from pipeline.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main(["label", *sys.argv[1:]]))
+    program(["label", *sys.argv[1:]])

@@ -1,6 +1,8 @@
 """The `han` command. A command's module is imported only when it runs, so that help is quick."""
 
 import argparse
+import atexit
+import contextlib
 import importlib
 import io
 import logging
@@ -22,6 +24,25 @@ _COMMANDS = {
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 
+def program(arguments: Sequence[str] | None = None) -> None:
+    """`main` as a whole process."""
+    status = FAILED
+
+    # Python's last steps abort the process if a failed run's worker is still inside PyTorch.
+    # Registered first, this runs after the libraries' own exit handlers, and skips those steps.
+    @atexit.register
+    def leave() -> None:
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.flush()
+        os._exit(status)
+
+    try:
+        status = main(arguments)
+    except SystemExit as stop:  # as after --help
+        status = stop.code if isinstance(stop.code, int) else FAILED
+        raise
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = with_underscores(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
@@ -32,9 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _stop(WRONG_CALL, str(error))
     except KeyboardInterrupt as interrupt:
         advice = str(interrupt) or "`han label` and `han train` resume if run again"
-        sys.stdout.flush()
-        # Python's own shutdown aborts the process if a worker thread is inside PyTorch.
-        os._exit(_stop(INTERRUPTED, f"interrupted; {advice}"))
+        return _stop(INTERRUPTED, f"interrupted; {advice}")
     except BrokenPipeError:  # as in `han ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED

@@ -69,10 +69,11 @@ class _Write(beam.DoFn):
     def process(self, batch: DocumentBatch) -> Iterator[Tally]:
         if batch.results is None:
             raise TypeError("these documents have no labels: apply ClassifyDocuments first")
-        if self._writer is None:
-            self._writer, self._expected = UnitWriter(self._folder, batch.unit), (batch.unit, 0)
-            progress.open_units[id(self)] = self._folder.run_id
         try:
+            if self._writer is None:
+                progress.open_unit(self, self._folder.run_id)
+                self._writer = UnitWriter(self._folder, batch.unit)
+                self._expected = (batch.unit, 0)
             if (batch.unit, batch.index) != self._expected:
                 raise RuntimeError(self._SEPARATED)
             self._expected = (batch.unit, batch.index + 1)
@@ -82,7 +83,7 @@ class _Write(beam.DoFn):
             if not batch.last:
                 return
             tally, self._writer = self._writer.publish(), None
-            del progress.open_units[id(self)]
+            progress.close_unit(self)
         except BaseException:
             self.teardown()
             raise
@@ -99,4 +100,4 @@ class _Write(beam.DoFn):
         if self._writer:
             self._writer.discard()
         self._writer = None
-        progress.open_units.pop(id(self), None)
+        progress.close_unit(self)

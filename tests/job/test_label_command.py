@@ -186,7 +186,7 @@ def test_an_output_folder_inside_the_input_is_not_read(han, corpus, tiny_model):
     assert len(read_ids(corpus / "out")) == 3
 
 
-def test_a_terminal_shows_progress_and_ctrl_c_stops_cleanly(corpus, output, label):
+def test_a_terminal_shows_progress_and_ctrl_c_stops_cleanly(corpus, output):
     file = write_jsonl(corpus / "a.jsonl", [{"text": text} for text in example_texts()])
     file.write_bytes(file.read_bytes() * 15_000)
     terminal, device = pty.openpty()
@@ -206,6 +206,4 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_cleanly(corpus, output, labe
     assert b"interrupted" in shown
     assert b"Traceback" not in shown
     assert not (output / "_SUCCESS").exists()
-    # A worker that was between units may have left a staged file, which the next run clears.
-    label(EXAMPLES, overwrite=True)
     assert not list((output / "_han" / "staging").iterdir())
