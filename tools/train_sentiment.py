@@ -3,11 +3,10 @@
 The folder has train.jsonl.gz, unsup.jsonl.gz and test.jsonl.gz, each with a `text` field, and
 `label` in the first. The test file is read only to leave its texts out of the other two.
 
-Several networks learn the training labels, and their average gives soft labels to the unlabelled
-reviews. The shipped network, which is narrower, learns from both.
+Two networks learn the training labels, and their average gives soft labels to the unlabelled
+reviews. The shipped network learns from both kinds.
 """
 
-import dataclasses
 import json
 import sys
 from collections.abc import Iterator
@@ -29,10 +28,11 @@ from pipeline.examples import LabelledFiles
 from pipeline.formats import ReadOptions
 from pipeline.inputs import list_inputs
 
-TEACHERS = [Recipe(seed=seed, max_rounds=4, patience=1) for seed in (1, 2, 3)]
-# 32 units fill whole vectors on every processor.
-STUDENT = Recipe(hidden=32, max_words=37_000, max_rounds=6)
-SHIPPED_WORDS = 36_500  # keeps the folder under 15 MB
+TEACHERS = [Recipe(hidden=32, max_words=50_000, max_rounds=28, seed=seed) for seed in (1, 2)]
+# 32 units fill whole vectors on every processor, and so many words keep the folder under 15 MB.
+STUDENT = Recipe(hidden=32, max_words=36_500, max_rounds=20)
+# The student sees reviews with parts missing, which makes it less sure than its labels.
+_SHARPENING = 1.6
 _BATCH = 1000
 
 Example = tuple[str, str | None]
@@ -79,24 +79,13 @@ def opinion(folder: Path, recipe: Recipe) -> np.ndarray:
 
 def study(folder: Path, opinions: list[np.ndarray]) -> Checkpoint:
     labelled, unlabelled = read(folder)
-    shares = softmax(np.mean(opinions, axis=0), axis=1).tolist()
+    shares = softmax(_SHARPENING * np.mean(opinions, axis=0), axis=1).tolist()
     soft = (json.dumps({"neg": round(neg, 3), "pos": round(pos, 3)}) for neg, pos in shares)
     return fit([*labelled, *zip(unlabelled, soft, strict=True)], STUDENT)
-
-
-def trimmed(model: Checkpoint) -> Checkpoint:
-    """Without its rarest words."""
-    shape = dataclasses.replace(model.shape, words=SHIPPED_WORDS + 1)
-    weights = {
-        **model.weights,
-        "embedding.weight": model.weights["embedding.weight"][: shape.words],
-    }
-    vocabulary = model.vocabulary[:SHIPPED_WORDS]
-    return dataclasses.replace(model, shape=shape, weights=weights, vocabulary=vocabulary)
 
 
 if __name__ == "__main__":
     imdb, output = map(Path, sys.argv[1:])
     with ProcessPoolExecutor(min(usable_cores(), len(TEACHERS)), get_context("spawn")) as pool:
         opinions = list(pool.map(opinion, [imdb] * len(TEACHERS), TEACHERS))
-    trimmed(study(imdb, opinions)).save(output)
+    study(imdb, opinions).save(output)
