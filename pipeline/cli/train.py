@@ -1,5 +1,6 @@
 """`han train`."""
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,6 +48,9 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(parser: Parser, arguments: list[str]) -> int:
+    # PyTorch's idle threads would spin on the cores that the kernels' threads need. OpenMP reads
+    # this when PyTorch is imported.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     parsed = parser.parse_args(arguments)
     recipe = Recipe(**given(parsed, "embeddings", "cell", "pooling", "punkt_language", *_NUMBERS))
     if recipe.embeddings and not Path(recipe.embeddings).is_file():
