@@ -101,14 +101,16 @@ def fasttext(task: Task) -> Labels:
     return task.tuned(list(itertools.product([passes, 3 * passes], [1, 2])), run)
 
 
+# A teacher would hide the variants' differences, and the unfused ones are slow.
+_variant = partial(han, teacher=False, max_rounds=8)
+
 METHODS = {
     "han": han,
     "svm": svm,
     "fasttext": fasttext,
-    # The variants have no teacher, which would hide their differences.
-    "no_teacher": partial(han, teacher=False),
-    **{name: partial(han, teacher=False, pooling=name) for name in ("featurewise", "mean", "max")},
-    "lstm": partial(han, teacher=False, cell="lstm"),
+    "attention": _variant,
+    **{name: partial(_variant, pooling=name) for name in ("featurewise", "mean", "max")},
+    "lstm": partial(_variant, cell="lstm"),
 }
 
 
