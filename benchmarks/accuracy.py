@@ -23,7 +23,7 @@ from benchmarks.peers import fasttext_job
 from han_model import Classifier
 from han_model.training.recipe import Recipe
 from han_model.training.trainer import train
-from pipeline.examples import LabelledFiles
+from pipeline.cli.examples import LabelledFiles
 from pipeline.formats import ReadOptions
 
 Labels = list[set[str]]

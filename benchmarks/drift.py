@@ -13,8 +13,8 @@ from benchmarks.harness import Row, read_rows, scratch, table, write_rows
 from han_model.checkpoint import load_checkpoint
 from pipeline import label_corpus
 from pipeline.formats import REJECT_SCHEMA
-from pipeline.output.drift import find_drift
-from pipeline.output.tally import MEANS, Tally
+from pipeline.monitoring.counts import MEANS, Tally
+from pipeline.monitoring.drift import find_drift
 
 _SIZES = (40, 100, 300, 1000, 8000)
 _TRIALS = 1000

@@ -18,10 +18,10 @@ from benchmarks import harness
 from benchmarks.harness import Row
 from han_model import Classifier, UsageError
 from han_model.classifier import to_arrow
-from han_model.devices import usable_cores
-from han_model.explanation import probabilities
 from han_model.kernels import describe
 from han_model.network import Han, Level, Shape
+from han_model.runtime.devices import usable_cores
+from han_model.summary.summariser import probabilities
 from han_model.text.batch import Batch
 from han_model.training.learner import Learner
 from han_model.training.lessons import BATCH_DOCUMENTS, Lesson

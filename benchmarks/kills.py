@@ -16,7 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.harness import read_rows, repeated, scratch, seconds, write_rows
-from pipeline import label_corpus, units
+from pipeline import label_corpus
+from pipeline.planning import units
 
 
 def _label(corpus: Path, output: Path) -> None:

@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.harness import Row, hardware, read_rows, repeated, scratch, table, write_rows
 from han_model import Classifier
-from han_model.faithfulness import RANKINGS, measure_faithfulness, rank_sentences, sample
+from han_model.evaluation.faithfulness import RANKINGS, measure_faithfulness, rank_sentences, sample
 from pipeline import label_corpus
 
 _JOB_DOCUMENTS = 15_000

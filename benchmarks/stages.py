@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from benchmarks.harness import scratch, seconds, table
 from han_model import Classifier
-from han_model.options import SummaryOptions
+from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
-from pipeline.inputs import list_inputs
 from pipeline.output.run import begin_run
 from pipeline.output.writer import UnitWriter
+from pipeline.planning.listing import list_inputs
 
 
 def print_stages(corpus: Path, model: str) -> None:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from han_model.errors import UsageError
-from han_model.lazy import lazy_names
+from han_model.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from han_model.classifier import Classifier

@@ -12,14 +12,14 @@ import pyarrow as pa
 import torch
 
 from han_model.checkpoint import Checkpoint, load_checkpoint
-from han_model.columns import strings
-from han_model.devices import choose_device, usable_cores
-from han_model.explanation import Reading, Summariser
-from han_model.feeder import Feeder, words_at_once
 from han_model.kernels import describe
+from han_model.kernels.gpu.feeder import Feeder, words_at_once
 from han_model.network import Han
-from han_model.options import SummaryOptions
 from han_model.prediction import Prediction, predictions
+from han_model.runtime.devices import choose_device, usable_cores
+from han_model.summary.columns import strings
+from han_model.summary.options import SummaryOptions
+from han_model.summary.summariser import Reading, Summariser
 from han_model.text.batch import Batch, offsets_of
 from han_model.text.segmenter import Segmenter
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from han_model.figure import draw
+from han_model.display.figure import draw
 
 
 class Item(SimpleNamespace):
@@ -59,12 +59,12 @@ class Prediction:
 
     def to_html(self) -> str:
         """A page that shows the reasons: every sentence's, if `attention` was "full"."""
-        from han_model.page import page
+        from han_model.display.page import page
 
         return page([draw(self.to_dict(), self.text)])
 
     def _repr_html_(self) -> str:
-        from han_model.page import fragment
+        from han_model.display.page import fragment
 
         return fragment(draw(self.to_dict(), self.text))
 

@@ -11,16 +11,16 @@ import pyarrow as pa
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from han_model.errors import UsageError
-from pipeline import progress
 from pipeline.formats import ReadOptions
 from pipeline.graph import build_graph
-from pipeline.inputs import Paths, as_paths, list_inputs
+from pipeline.monitoring.counts import Tally
 from pipeline.output.commit import commit
 from pipeline.output.folder import LOCK, RUNS, Folder
 from pipeline.output.run import Run, begin_run
-from pipeline.output.tally import Tally
+from pipeline.planning.listing import Paths, as_paths, list_inputs
 from pipeline.runners import prepare_launch
 from pipeline.runners.flags import parse_beam_flags
+from pipeline.stages import workers as progress
 from pipeline.stages.classify import ClassifyDocuments
 from pipeline.storage import store_for
 

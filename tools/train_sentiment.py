@@ -21,12 +21,12 @@ from scipy.special import softmax
 from han_model import Classifier
 from han_model.checkpoint import Checkpoint
 from han_model.classifier import use_one_core
-from han_model.devices import usable_cores
+from han_model.runtime.devices import usable_cores
 from han_model.training.recipe import Recipe
 from han_model.training.trainer import train
-from pipeline.examples import LabelledFiles
+from pipeline.cli.examples import LabelledFiles
 from pipeline.formats import ReadOptions
-from pipeline.inputs import list_inputs
+from pipeline.planning.listing import list_inputs
 
 TEACHERS = [Recipe(hidden=32, max_words=50_000, max_rounds=28, seed=seed) for seed in (1, 2)]
 # 32 units fill whole vectors on every processor, and so many words keep the folder under 15 MB.

@@ -2,8 +2,8 @@
 
 import torch
 
-from han_model.kernels.cpu import CpuEncoder
-from han_model.kernels.gpu_choice import gpu_encoder
+from han_model.kernels.cpu.encoder import CpuEncoder
+from han_model.kernels.gpu.choice import gpu_encoder
 from han_model.kernels.operation import Encoder, Weights
 from han_model.kernels.reference import ReferenceEncoder
 

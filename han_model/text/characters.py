@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from han_model.compiling import inlined
+from han_model.runtime.compiling import inlined
 
 # A character's entry holds its lower case in the low bits and its kinds above them.
 LOWER_CASE = (1 << 18) - 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.compiling import compiled, inlined
+from han_model.runtime.compiling import compiled, inlined
 from han_model.text.characters import LOWER_CASE, character
 
 EMPTY_KEY = 0x243F6A8885A308D3

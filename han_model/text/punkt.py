@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from han_model.compiling import compiled
 from han_model.errors import UsageError
+from han_model.runtime.compiling import compiled
 from han_model.text.characters import character_table, utf8_arrays
 from han_model.text.keys import KeyTable, extend, key_of, key_table
 from han_model.text.punkt_rules import ABBREVIATION, COLLOCATION, NUMBER_KEY, STARTER

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.compiling import compiled, inlined
+from han_model.runtime.compiling import compiled, inlined
 from han_model.text.characters import (
     CLOSER,
     DIGIT,

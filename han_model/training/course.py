@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from han_model.evaluation.calibration import validate
 from han_model.network import Han, Shape
 from han_model.text.batch import Batch
-from han_model.training.calibration import validate
 from han_model.training.learner import Learner, logits_of, section
 from han_model.training.lessons import Labelled, Taught
 from han_model.training.recipe import Recipe

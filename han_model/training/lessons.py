@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.explanation import probabilities
+from han_model.summary.summariser import probabilities
 from han_model.text.batch import Batch, offsets_of, spans
 from han_model.text.segmenter import UNKNOWN_ID
 from han_model.training.recipe import Recipe

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from han_model.explanation import probabilities
+from han_model.evaluation.calibration import soften
+from han_model.evaluation.metrics import log_loss, truth_of
+from han_model.summary.summariser import probabilities
 from han_model.text.batch import Batch
 from han_model.text.keys import find_all, key_table
-from han_model.training.calibration import soften
-from han_model.training.metrics import log_loss, truth_of
 
 # Of words, pairs and triples. Triples matter where a word is a character, as in Chinese.
 _WEIGHTS = 0.65, 0.6, 0.45

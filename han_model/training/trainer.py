@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from han_model.checkpoint import Calibration, Checkpoint
-from han_model.devices import choose_device
+from han_model.evaluation.calibration import calibrate
+from han_model.evaluation.profile import validation_profile
 from han_model.network import Han
-from han_model.profile import validation_profile
+from han_model.runtime.devices import choose_device
 from han_model.training import embeddings, linear
-from han_model.training.calibration import calibrate
-from han_model.training.corpus import Corpus, Examples, read_corpus
 from han_model.training.course import Course, Report, Result
+from han_model.training.data.corpus import Corpus, Examples, read_corpus
 from han_model.training.learner import logits_of
 from han_model.training.lessons import SMALL_CORPUS
 from han_model.training.recipe import Recipe

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from han_model.devices import DEVICES
 from han_model.errors import UsageError
+from han_model.runtime.devices import DEVICES
 
 
 class Parser(argparse.ArgumentParser):

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from han_model.figure import Figure, Line, percent
+from han_model.display.figure import Figure, Line, percent
 from pipeline.cli.terminal import harmless
 
 # Fixed colours that grow in weight on a dark theme as on a light one, where pale paper would glare.

@@ -11,8 +11,8 @@ from pipeline.cli.arguments import (
     add_model_arguments,
     read_options,
 )
+from pipeline.cli.examples import LabelledFiles
 from pipeline.cli.terminal import harmless, print_table
-from pipeline.examples import LabelledFiles
 from pipeline.formats import ReadOptions
 
 _SAMPLE = 2000
@@ -39,9 +39,9 @@ def run(parser: Parser, arguments: list[str]) -> int:
         raise UsageError("--faithfulness takes a number of documents, such as 500")
     examples = LabelledFiles(parsed.input, ReadOptions(**read_options(parsed)), parsed.label_field)
     from han_model.classifier import Classifier
-    from han_model.faithfulness import measure_faithfulness, sample
-    from han_model.training.evaluation import score_model
-    from pipeline.models import open_model
+    from han_model.evaluation.faithfulness import measure_faithfulness, sample
+    from han_model.evaluation.scoring import score_model
+    from pipeline.storage.models import open_model
 
     classifier = Classifier(open_model(parsed.model)[1], parsed.device)
     scores = score_model(classifier, examples)

@@ -5,8 +5,8 @@ import itertools
 import sys
 from collections.abc import Iterator
 
+from han_model.display.figure import draw
 from han_model.errors import UsageError
-from han_model.figure import draw
 from pipeline.cli.arguments import Parser, add_input_arguments, add_model_arguments, read_options
 from pipeline.cli.drawing import print_figures
 from pipeline.cli.terminal import harmless, write_page
@@ -32,7 +32,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
     parsed = parser.parse_intermixed_args(arguments)
     documents = _documents(parsed)
     from han_model.classifier import Classifier
-    from pipeline.models import open_model
+    from pipeline.storage.models import open_model
 
     classifier = Classifier(open_model(parsed.model)[1], parsed.device)
     found = classifier.predict([text for _, text in documents], attention="full")
@@ -42,7 +42,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
     if parsed.html is None:
         print_figures(figures)
     else:
-        from han_model.page import page
+        from han_model.display.page import page
 
         write_page(parsed.html, page(figures))
     return 0
@@ -85,7 +85,7 @@ def _read(parsed: argparse.Namespace) -> Iterator[tuple[str, str]]:
 
     from pipeline.formats import ReadOptions
     from pipeline.formats.records import printable
-    from pipeline.inputs import list_inputs
+    from pipeline.planning.listing import list_inputs
 
     options = ReadOptions(**read_options(parsed))
     wanted = set(map(printable, parsed.ids or ()))

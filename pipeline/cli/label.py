@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from han_model.errors import UsageError
-from han_model.options import ATTENTION_LEVELS
+from han_model.summary.options import ATTENTION_LEVELS
 from pipeline.cli.arguments import (
     Parser,
     add_input_arguments,

@@ -16,8 +16,8 @@ from pipeline.cli.arguments import (
     given,
     read_options,
 )
+from pipeline.cli.examples import LabelledFiles
 from pipeline.cli.terminal import harmless, progress_bar
-from pipeline.examples import LabelledFiles
 from pipeline.formats import ReadOptions
 from pipeline.storage import is_local, store_for
 
@@ -58,7 +58,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
     options = ReadOptions(**read_options(parsed))
     examples = LabelledFiles(parsed.input, options, parsed.label_field, parsed.unlabelled)
     from han_model.training.trainer import train
-    from pipeline.models import check_model_folder, save_model
+    from pipeline.storage.models import check_model_folder, save_model
 
     output = store_for(parsed.output).canonical(parsed.output)
     check_model_folder(output, parsed.overwrite)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from han_model.compiling import compiled, inlined
+from han_model.runtime.compiling import compiled, inlined
 
 QUOTE, SPACE, TAB, CR = b'" \t\r'
 # What quotes mean: nothing; that a field may hold anything; or the same, but only where they

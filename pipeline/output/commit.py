@@ -7,10 +7,10 @@ from importlib.metadata import version
 from typing import Any
 
 from pipeline.formats import REJECT_SCHEMA
-from pipeline.output.drift import earlier_records, find_drift
+from pipeline.monitoring.counts import Tally
+from pipeline.monitoring.drift import earlier_records, find_drift
 from pipeline.output.folder import FORMAT_VERSION, REJECTS, RUNS, SUCCESS
 from pipeline.output.run import Run
-from pipeline.output.tally import Tally
 from pipeline.output.writer import StagedParquet
 
 # Keeps `rejects/` readable when nothing was rejected.

@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 
 from han_model.errors import UsageError
 from pipeline.output.folder import DAMAGED, FORMAT_VERSION, LEDGER, Folder, OwnedFolder
+from pipeline.planning.tables import CHUNK_ROWS, first_index, where
+from pipeline.planning.units import PLAN_SCHEMA
 from pipeline.storage import read_bytes
-from pipeline.tables import CHUNK_ROWS, first_index, where
-from pipeline.units import PLAN_SCHEMA
 
 # A stale row's file has changed, so the unit's output must lose that file's rows.
 LEDGER_SCHEMA = PLAN_SCHEMA.append(pa.field("stale", pa.bool_()))

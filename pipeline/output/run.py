@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from han_model.errors import UsageError
 from pipeline.formats import ReadOptions
-from pipeline.inputs import FILES_SCHEMA, Inputs
+from pipeline.monitoring.counts import NAMES_LISTED
 from pipeline.output.folder import (
     DAMAGED,
     LABELS,
@@ -22,8 +22,8 @@ from pipeline.output.folder import (
     new_run_id,
 )
 from pipeline.output.ledger import LEDGER_SCHEMA, Ledger, compare, finished_rows, load_ledger
-from pipeline.output.tally import NAMES_LISTED
-from pipeline.units import plan_units
+from pipeline.planning.listing import FILES_SCHEMA, Inputs
+from pipeline.planning.units import plan_units
 
 _NO_INPUTS = Inputs(FILES_SCHEMA.empty_table(), [])
 

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 
 from pipeline.formats import Records
 from pipeline.formats.records import printable
+from pipeline.monitoring.counts import Tally
 from pipeline.output.folder import LABELS, REJECTS, OwnedFolder
 from pipeline.output.ledger import mark_damaged
 from pipeline.output.schema import label_rows
-from pipeline.output.tally import Tally
 
 _ROW_GROUP_BYTES = 16 << 20
 _REPETITIVE = ["source", "model", "label", "reason", "scores.list.element.label"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.figure import Figure, draw
+from han_model.display.figure import Figure, draw
 from pipeline.output.folder import Folder
 from pipeline.report.reading import Group, read_rows, these_groups
 from pipeline.report.survey import Place, Survey

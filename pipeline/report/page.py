@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
+from han_model.display.page import render
 from han_model.errors import UsageError
-from han_model.page import render
 from pipeline.formats.records import printable
 from pipeline.output.folder import SUCCESS, Folder
 from pipeline.report import charts

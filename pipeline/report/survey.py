@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.monitoring.counts import MEANS, frequencies, given_labels
 from pipeline.output.folder import LABELS, REJECTS, RUNS, Folder
-from pipeline.output.tally import MEANS, frequencies, given_labels
 from pipeline.report.reading import Group, every_group, read, read_rows
 
 CONFIDENCE_BINS = 20

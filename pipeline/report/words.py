@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from han_model.errors import UsageError
+from pipeline.monitoring.counts import frequencies
 from pipeline.output.folder import Folder
-from pipeline.output.tally import frequencies
 from pipeline.report.reading import Group, read, these_groups
 
 # A word's share of its document's attention. Each bin is twice as wide as the one before.

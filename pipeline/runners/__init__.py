@@ -19,8 +19,8 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners import DataflowRunner, create_runner
 from apache_beam.runners.portability.portable_runner import PortableRunner
 
-from han_model.devices import DEVICES, choose_device, usable_cores
 from han_model.errors import UsageError
+from han_model.runtime.devices import DEVICES, choose_device, usable_cores
 from pipeline.runners import dataflow, portable
 from pipeline.runners.workers import Request, refuse_keys
 

@@ -11,13 +11,13 @@ import pyarrow as pa
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult, RunInference
 
 from han_model.classifier import BATCH_CHARACTERS, Classifier, use_one_core
-from han_model.explanation import Reading
-from han_model.options import SummaryOptions
 from han_model.prediction import Prediction
+from han_model.summary.options import SummaryOptions
+from han_model.summary.summariser import Reading
 from han_model.text.segmenter import Segments
-from pipeline.batches import BatchCoder, DocumentBatch
 from pipeline.formats.records import reject_wordless
-from pipeline.models import open_model, shared_classifier
+from pipeline.stages.batch import BatchCoder, DocumentBatch
+from pipeline.storage.models import open_model, shared_classifier
 
 
 class HanModelHandler(ModelHandler[str, PredictionResult, Classifier]):

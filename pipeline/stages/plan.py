@@ -7,7 +7,7 @@ import apache_beam as beam
 
 from pipeline.output.run import Run
 from pipeline.output.writer import remove_sources
-from pipeline.units import Unit, units_of
+from pipeline.planning.units import Unit, units_of
 
 
 class PlanUnits(beam.PTransform):

@@ -6,15 +6,15 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from han_model.devices import usable_cores
-from pipeline.batches import DocumentBatch
+from han_model.runtime.devices import usable_cores
 from pipeline.formats import ReadOptions, Records, read_pieces
 from pipeline.formats.records import Collector
-from pipeline.inputs import Paths, as_paths, list_inputs
 from pipeline.output.folder import new_run_id
+from pipeline.planning.listing import Paths, as_paths, list_inputs
+from pipeline.planning.units import PLAN_SCHEMA, Unit, plan_units, units_of
+from pipeline.stages.batch import DocumentBatch
 from pipeline.storage import store_for
 from pipeline.storage.ahead import opening_ahead
-from pipeline.units import PLAN_SCHEMA, Unit, plan_units, units_of
 
 
 class ReadDocuments(beam.PTransform):

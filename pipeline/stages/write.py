@@ -7,12 +7,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from pipeline import progress
-from pipeline.batches import DocumentBatch
+from pipeline.monitoring.counts import Tally, add_up
 from pipeline.output.commit import commit
 from pipeline.output.run import Run, begin_run
-from pipeline.output.tally import Tally, add_up
 from pipeline.output.writer import UnitWriter
+from pipeline.stages import workers as progress
+from pipeline.stages.batch import DocumentBatch
 from pipeline.storage import store_for
 
 METRICS_NAMESPACE = "han"

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline import label_corpus, units
-from pipeline.models import save_model
+from pipeline import label_corpus
 from pipeline.output.folder import SupersededError
+from pipeline.planning import units
 from pipeline.storage import ranges, read_bytes, store_for
+from pipeline.storage.models import save_model
 from pipeline.storage.objects import ObjectStore
 from tests.cloud.proxy import PAGE
 from tests.cloud.remote import contents, names, put, put_jsonl

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import tables
+from pipeline.planning import tables
 
 numbers = st.lists(st.integers(0, 30), max_size=60)
 

@@ -16,7 +16,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from han_model.kernels.gpu_choice import kernel_error
+from han_model.kernels.gpu.choice import kernel_error
 from han_model.network import Level, Shape
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from han_model.kernels import gpu_choice
+from han_model.kernels.gpu import choice as gpu_choice
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if DEVICE == "cpu":

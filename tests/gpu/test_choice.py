@@ -5,9 +5,11 @@ import torch
 from torch.testing import assert_close
 
 from han_model import UsageError
-from han_model.devices import choose_device
-from han_model.kernels import describe, gpu, gpu_choice
-from han_model.kernels.gpu_choice import LARGEST_HIDDEN, gpu_encoder
+from han_model.kernels import describe
+from han_model.kernels.gpu import choice as gpu_choice
+from han_model.kernels.gpu import encoder as gpu
+from han_model.kernels.gpu.choice import LARGEST_HIDDEN, gpu_encoder
+from han_model.runtime.devices import choose_device
 from tests.model.oracle import batch_of, oracle_logits
 from tests.model.test_network import WORDS, network
 

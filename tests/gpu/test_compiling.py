@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from han_model.kernels.gpu_choice import LARGEST_HIDDEN
+from han_model.kernels.gpu.choice import LARGEST_HIDDEN
 
 # The L4 (sm_89) has the least shared memory, so it gets the widest model.
 CASES = ["80:48", f"89:{LARGEST_HIDDEN}", "90:32"]

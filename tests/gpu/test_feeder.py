@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 from han_model import Classifier
-from han_model.feeder import Feeder, words_at_once
+from han_model.kernels.gpu.feeder import Feeder, words_at_once
 from han_model.network import Shape
 from tests.model.oracle import batch_of
 from tests.support import random_checkpoint

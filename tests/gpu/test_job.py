@@ -2,12 +2,13 @@ import pytest
 import torch
 
 from benchmarks import gpu as benchmark
-from han_model import Classifier, devices
+from han_model import Classifier
 from han_model.classifier import to_arrow
-from han_model.feeder import Feeder
+from han_model.kernels.gpu.feeder import Feeder
 from han_model.network import Han
+from han_model.runtime import devices
 from pipeline import label_corpus
-from pipeline.models import open_model, shared_classifier
+from pipeline.storage.models import open_model, shared_classifier
 from tests.support import example_texts, random_checkpoint, read_rows, records, write_jsonl
 
 

@@ -7,10 +7,11 @@ import torch
 from torch.testing import assert_close
 
 from han_model import Classifier
-from han_model.explanation import probabilities
-from han_model.kernels import describe, gpu
-from han_model.kernels.gpu_choice import LARGEST_HIDDEN, kernel_error
+from han_model.kernels import describe
+from han_model.kernels.gpu import encoder as gpu
+from han_model.kernels.gpu.choice import LARGEST_HIDDEN, kernel_error
 from han_model.kernels.reference import ReferenceEncoder
+from han_model.summary.summariser import probabilities
 from han_model.training.learner import Learner, logits_of
 from han_model.training.lessons import Lesson
 from han_model.training.recipe import POOLINGS, Recipe

@@ -1,7 +1,8 @@
 import pytest
 
-from pipeline import label_corpus, units
+from pipeline import label_corpus
 from pipeline.formats import records, streams
+from pipeline.planning import units
 
 
 @pytest.fixture

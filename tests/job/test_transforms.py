@@ -6,7 +6,7 @@ from apache_beam.testing.util import assert_that, equal_to
 
 from han_model import UsageError
 from pipeline import ClassifyDocuments, HanModelHandler, ReadDocuments, WriteLabels
-from pipeline.models import open_model, shared_classifier
+from pipeline.storage.models import open_model, shared_classifier
 from tests.support import random_checkpoint, read_rows, records, run_records, write_jsonl
 
 TEXTS = {"a": "A wonderful, moving film.", "b": "Dull and awful.", "c": ""}

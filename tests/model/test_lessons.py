@@ -5,12 +5,12 @@ import pyarrow as pa
 import pytest
 import torch
 
-from han_model.explanation import probabilities
 from han_model.network import Han, Shape
+from han_model.summary.summariser import probabilities
 from han_model.text.batch import Batch, offsets_of
 from han_model.training import linear
-from han_model.training.corpus import read_corpus
 from han_model.training.course import Course, Round
+from han_model.training.data.corpus import read_corpus
 from han_model.training.learner import logits_of
 from han_model.training.lessons import Labelled, Taught
 from han_model.training.recipe import Recipe

@@ -113,7 +113,7 @@ def test_kernels_are_right_on_other_processors_and_stay_in_bounds(features, tmp_
 import numba.extending
 numba.njit(lambda: 0)()  # fixes the target before the features are changed
 numba.config.CPU_FEATURES = {features!r}
-import han_model.kernels.tiles
+import han_model.kernels.cpu.tiles
 numba.config.CPU_FEATURES = ""
 from tests.model.test_network import *
 model, batch = network(19), batch_of([[3, 1, 9] * 4, [1], [2] * 9], WORDS)

@@ -8,10 +8,10 @@ import pytest
 
 from han_model import Classifier
 from han_model.checkpoint import Calibration
-from han_model.faithfulness import RANKINGS, measure_faithfulness, rank_sentences, sample
-from han_model.figure import SHADES, draw, percent
-from han_model.options import SummaryOptions
-from han_model.profile import validation_profile
+from han_model.display.figure import SHADES, draw, percent
+from han_model.evaluation.faithfulness import RANKINGS, measure_faithfulness, rank_sentences, sample
+from han_model.evaluation.profile import validation_profile
+from han_model.summary.options import SummaryOptions
 from tests.support import CUES, example_texts, random_checkpoint, sentence
 
 WORDS = [cue for cues in CUES.values() for cue in cues]
@@ -73,7 +73,7 @@ def test_leaving_one_out_agrees_with_deleting_each_sentence_by_hand(multi_label)
 
 
 def test_flips_are_those_of_the_text_without_its_top_sentences(monkeypatch):
-    monkeypatch.setattr("han_model.faithfulness._BATCH", 12)
+    monkeypatch.setattr("han_model.evaluation.faithfulness._BATCH", 12)
     model, documents = model_of(seed=3), long_texts(30)
     texts = [" ".join(parts) for parts in documents]
     before = model.predict(texts)

@@ -7,12 +7,12 @@ import pytest
 
 from han_model import Classifier, UsageError
 from han_model.checkpoint import FILES, Calibration, load_checkpoint
+from han_model.evaluation.calibration import calibrate
+from han_model.evaluation.metrics import evaluate
 from han_model.text.punkt import Punkt
 from han_model.text.segmenter import Segmenter
 from han_model.training import lessons
-from han_model.training.calibration import calibrate
 from han_model.training.embeddings import read_vectors
-from han_model.training.metrics import evaluate
 from han_model.training.recipe import Recipe
 from han_model.training.targets import make_targets, split
 from han_model.training.trainer import train

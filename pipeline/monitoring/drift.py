@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist, median, median_high, median_low
 from typing import Any, NamedTuple
 
+from pipeline.monitoring.counts import MEANS
 from pipeline.output.folder import RUNS, Folder
-from pipeline.output.tally import MEANS
 
 EARLIER, VALIDATION = "earlier_runs", "validation"
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from han_model.moments import describe, moments
+from han_model.evaluation.moments import describe, moments
 
 NAMES_LISTED = 100
 MEANS = ("confidence", "unknown_share")  # the columns whose mean and deviation are kept

@@ -5,7 +5,7 @@ A choice is ragged, as a batch is: the chosen items end to end, and each group's
 
 import numpy as np
 
-from han_model.compiling import compiled, inlined
+from han_model.runtime.compiling import compiled, inlined
 from han_model.text.scanner import IS_WORD
 
 _BLOCK = 64

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from han_model.classifier import Classifier, on_every_core, to_arrow
-from han_model.explanation import chosen_labels, probabilities
-from han_model.options import SummaryOptions
+from han_model.summary.options import SummaryOptions
+from han_model.summary.summariser import chosen_labels, probabilities
 from han_model.text.batch import Batch
 
 RANKINGS = ("chance", "attention", "contribution", "top_sentences", "leave_one_out")

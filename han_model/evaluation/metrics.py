@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from han_model.checkpoint import Calibration
-from han_model.explanation import chosen_labels, probabilities
+from han_model.summary.summariser import chosen_labels, probabilities
 
 _BINS = 15
 _CONFIDENCES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

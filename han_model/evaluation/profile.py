@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from han_model.checkpoint import Calibration
-from han_model.explanation import chosen_labels, probabilities
-from han_model.moments import describe, moments
+from han_model.evaluation.moments import describe, moments
+from han_model.summary.summariser import chosen_labels, probabilities
 from han_model.text.batch import Batch
 from han_model.text.punkt import Punkt
 from han_model.text.scanner import IS_WORD

@@ -11,8 +11,8 @@ import pyarrow as pa
 from han_model.errors import UsageError
 from pipeline.formats import FORMATS, Piece, ReadOptions, Records, check_input, layout, read_pieces
 from pipeline.formats.records import printable
+from pipeline.planning.tables import CHUNK_ROWS, first_index, where
 from pipeline.storage import File, open_file, store_for
-from pipeline.tables import CHUNK_ROWS, first_index, where
 
 # Sources are binary, since a local file's name need not be valid UTF-8.
 FILES_SCHEMA = pa.schema({"source": pa.binary(), "size": pa.int64(), "version": pa.string()})

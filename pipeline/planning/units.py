@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats import Piece, ReadOptions, layout
-from pipeline.inputs import FILES_SCHEMA
+from pipeline.planning.listing import FILES_SCHEMA
+from pipeline.planning.tables import take
 from pipeline.storage import is_local
 from pipeline.storage.store import GZIP_ENCODED
-from pipeline.tables import take
 
 # One row for each piece of a file. The rows of a unit are adjacent.
 PLAN_SCHEMA = pa.schema(

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.compiling import compiled, inlined
-from han_model.kernels.cpu_forward import Group, Packed, run_group
-from han_model.kernels.tiles import (
+from han_model.kernels.cpu.forward import Group, Packed, run_group
+from han_model.kernels.cpu.tiles import (
     LANES,
     ROWS,
     full,
@@ -22,6 +21,7 @@ from han_model.kernels.tiles import (
     store,
     store_row_sums,
 )
+from han_model.runtime.compiling import compiled, inlined
 
 
 class Tape(NamedTuple):

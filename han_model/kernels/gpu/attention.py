@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from han_model.kernels.gpu_recurrence import tanh
+from han_model.kernels.gpu.recurrence import tanh
 
 
 @triton.jit(do_not_specialize=["positions"])

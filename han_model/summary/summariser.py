@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from han_model import selection
 from han_model.checkpoint import Checkpoint
-from han_model.columns import lists, numbers, strings, structs
-from han_model.options import SummaryOptions
+from han_model.summary import selection
+from han_model.summary.columns import lists, numbers, strings, structs
+from han_model.summary.options import SummaryOptions
 from han_model.text.batch import offsets_of, ranges
 from han_model.text.characters import utf8_arrays
 from han_model.text.segmenter import Segments

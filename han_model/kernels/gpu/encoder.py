@@ -7,8 +7,8 @@ import torch
 import triton
 from torch import Tensor
 
-from han_model.kernels.gpu_attention import pool, score
-from han_model.kernels.gpu_recurrence import recur, recur_backward
+from han_model.kernels.gpu.attention import pool, score
+from han_model.kernels.gpu.recurrence import recur, recur_backward
 from han_model.kernels.operation import Encoded, Weights
 from han_model.kernels.reference import ReferenceEncoder
 

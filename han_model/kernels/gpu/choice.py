@@ -43,7 +43,7 @@ def gpu_encoder(weights: Weights, frozen: bool) -> Encoder:
 
 
 def _kernels(weights: Weights, frozen: bool) -> Encoder:
-    from han_model.kernels.gpu import FrozenGpuEncoder, GpuEncoder
+    from han_model.kernels.gpu.encoder import FrozenGpuEncoder, GpuEncoder
 
     fused = frozen and weights.pooling == "attention"
     return FrozenGpuEncoder(weights) if fused else GpuEncoder(weights)

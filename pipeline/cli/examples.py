@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from han_model.errors import UsageError
 from pipeline.formats import ReadOptions, Records
-from pipeline.inputs import Inputs, Paths, list_inputs
+from pipeline.planning.listing import Inputs, Paths, list_inputs
 
 
 class LabelledFiles:

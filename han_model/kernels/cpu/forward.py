@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from han_model.compiling import compiled, inlined
-from han_model.kernels.tiles import (
+from han_model.kernels.cpu.tiles import (
     LANES,
     ROWS,
     clamp,
@@ -27,6 +26,7 @@ from han_model.kernels.tiles import (
     store,
     store_row_sums,
 )
+from han_model.runtime.compiling import compiled, inlined
 
 
 class Packed(NamedTuple):

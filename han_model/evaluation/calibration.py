@@ -4,8 +4,8 @@ import numpy as np
 from scipy import optimize
 
 from han_model.checkpoint import Calibration
-from han_model.explanation import probabilities
-from han_model.training.metrics import decide, log_loss, micro_f1, truth_of
+from han_model.evaluation.metrics import decide, log_loss, micro_f1, truth_of
+from han_model.summary.summariser import probabilities
 
 _THRESHOLDS = np.arange(0.2, 0.61, 0.05)
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from han_model.classifier import Classifier, on_every_core
 from han_model.errors import UsageError
-from han_model.training.corpus import Examples
-from han_model.training.metrics import evaluate
+from han_model.evaluation.metrics import evaluate
+from han_model.training.data.corpus import Examples
 from han_model.training.targets import MAX_CLASSES, make_targets
 
 

@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 import torch
 
-from han_model.explanation import Reading
 from han_model.network import Shape
+from han_model.summary.summariser import Reading
 from han_model.text.batch import Batch, concatenate
 
 # Past this the cost of a launch is already negligible, and the first caller only waits longer.

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from han_model.figure import Figure, percent
+from han_model.display.figure import Figure, percent
 
 # Control characters show as nothing, overrides reorder what follows, and UTF-8 has no surrogates.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
@@ -16,7 +16,7 @@ _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\ud
 @functools.cache
 def _templates(*packages: str) -> jinja2.Environment:
     """This package's templates, and those of `packages`. Every value is escaped."""
-    loaders = [jinja2.PackageLoader(package) for package in (*packages, "han_model")]
+    loaders = [jinja2.PackageLoader(package) for package in (*packages, "han_model.display")]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,

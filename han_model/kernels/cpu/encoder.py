@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from han_model.kernels.cpu_backward import Gradients, backward, new_gradients, new_tape
-from han_model.kernels.cpu_forward import Packed, forward, longest_first, new_group
+from han_model.kernels.cpu.backward import Gradients, backward, new_gradients, new_tape
+from han_model.kernels.cpu.forward import Packed, forward, longest_first, new_group
+from han_model.kernels.cpu.tiles import FIXED_POINT_ONE, LANES, ROWS
 from han_model.kernels.operation import Encoded, Weights
-from han_model.kernels.tiles import FIXED_POINT_ONE, LANES, ROWS
 
 _Result = TypeVar("_Result")
 # Below this, handing work to another thread takes longer than the work.
