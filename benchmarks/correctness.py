@@ -9,6 +9,7 @@ from nltk.tokenize.punkt import PunktSentenceTokenizer
 
 from benchmarks.harness import read_rows, table
 from han_model import Classifier
+from han_model.network import Han
 from han_model.text.punkt import PARAGRAPH_END
 from tests.model.oracle import oracle_logits
 
@@ -53,7 +54,9 @@ def main() -> None:
     row("F1 on gold sentence ends", f"{2 * len(ours & gold) / (len(ours) + len(gold)):.3f}")
 
     texts = texts[::3]
-    logits = oracle_logits(model.checkpoint.network(), model.segment(pa.array(texts)).batch)
+    logits = oracle_logits(
+        Han.from_checkpoint(model.checkpoint), model.segment(pa.array(texts)).batch
+    )
     expected = (logits / model.checkpoint.calibration.temperature).softmax(1).amax(1).numpy()
     together = np.array([one.confidence for one in model.predict(texts)])
     alone = np.array([model.predict([text])[0].confidence for text in texts])

@@ -17,16 +17,16 @@ from torch.nn.utils.rnn import PackedSequence
 from benchmarks import harness
 from benchmarks.harness import Row
 from han_model import Classifier, UsageError
+from han_model.checkpoint import Shape
 from han_model.classifier import to_arrow
-from han_model.kernels import describe
-from han_model.network import Han, Level, Shape
-from han_model.runtime.devices import usable_cores
-from han_model.summary.summariser import probabilities
+from han_model.evaluation.targets import make_targets
+from han_model.network import Han, Level
+from han_model.runtime.threads import usable_cores
+from han_model.summary.labels import probabilities
 from han_model.text.batch import Batch
-from han_model.training.learner import Learner
-from han_model.training.lessons import BATCH_DOCUMENTS, Lesson
+from han_model.training.data.batches import BATCH_DOCUMENTS, TrainingBatch
 from han_model.training.recipe import Recipe
-from han_model.training.targets import make_targets
+from han_model.training.state import TrainState
 from tests.model.oracle import recurrent_layer
 from tests.support import EXAMPLES
 
@@ -115,8 +115,11 @@ def cut(documents: Batch, size: int) -> list[Batch]:
 @torch.no_grad()
 def check(model: Classifier, documents: Batch) -> bool:
     checkpoint, batches = model.checkpoint, cut(documents, 1024)
-    exact = checkpoint.network().to(model.device, torch.float64)
-    rival, on_cpu = CudnnHan(checkpoint.network(), model.device), Classifier(checkpoint, "cpu")
+    exact = Han.from_checkpoint(checkpoint).to(model.device, torch.float64)
+    rival, on_cpu = (
+        CudnnHan(Han.from_checkpoint(checkpoint), model.device),
+        Classifier(checkpoint, "cpu"),
+    )
 
     def scores(logits: Callable[[Batch], np.ndarray], temperature: float = 1) -> np.ndarray:
         joined = np.vstack([logits(batch) for batch in batches])
@@ -125,8 +128,8 @@ def check(model: Classifier, documents: Batch) -> bool:
     temperature = checkpoint.calibration.temperature
     right = scores(lambda batch: exact(batch).logits.cpu().numpy(), temperature)
     theirs = scores(lambda batch: rival.prepare(batch)().float().cpu().numpy(), temperature)
-    ours = scores(lambda batch: model.read(batch).logits)
-    agreement = np.mean(ours.argmax(1) == scores(lambda b: on_cpu.read(b).logits).argmax(1))
+    ours = scores(lambda batch: model.infer(batch).logits)
+    agreement = np.mean(ours.argmax(1) == scores(lambda b: on_cpu.infer(b).logits).argmax(1))
     error, their_error = (np.abs(found - right).max() for found in (ours, theirs))
 
     row = harness.table("check", "found", "needed")
@@ -140,7 +143,7 @@ def check(model: Classifier, documents: Batch) -> bool:
 @torch.no_grad()
 def time_model(model: Classifier, documents: Batch) -> None:
     """From word ids on the host to logits on the card."""
-    device, rival = model.device, CudnnHan(model.checkpoint.network(), model.device)
+    device, rival = model.device, CudnnHan(Han.from_checkpoint(model.checkpoint), model.device)
 
     def rates(batches: list[Batch]) -> list[float]:
         packed = [rival.prepare(batch) for batch in batches]
@@ -201,16 +204,17 @@ def time_jobs(rows: list[Row], model: str, device: str) -> None:
 def time_training(documents: Batch, labels: list[str | None], words: int, device: str) -> None:
     recipe, targets = Recipe(), make_targets(labels)
     shape = Shape(words, len(targets.classes), recipe.embedding, recipe.hidden)
-    lessons = [
-        Lesson(documents.take(some), targets[some]) for some in groups(documents, BATCH_DOCUMENTS)
+    batches = [
+        TrainingBatch(documents.take(some), targets[some])
+        for some in groups(documents, BATCH_DOCUMENTS)
     ]
     row = harness.table(f"training epoch, hidden size {recipe.hidden}", "seconds")
 
     def epoch(on: str) -> None:
-        learner = Learner(Han(shape, recipe.dropout).to(on), recipe, targets.multi_label)
-        learner.learn(lessons[0])  # compiles the kernels
-        taken = seconds_on(on, lambda: list(map(learner.learn, lessons)), 1)
-        row(f"{on}, {describe(learner.network.words.encoder())}", f"{taken:.2f}")
+        state = TrainState(Han(shape, recipe.dropout).to(on), recipe, targets.multi_label)
+        state.step(batches[0])  # compiles the kernels
+        taken = seconds_on(on, lambda: list(map(state.step, batches)), 1)
+        row(f"{on}, {state.network.words.encoder().path}", f"{taken:.2f}")
 
     for on in dict.fromkeys([device, "cpu"]):
         epoch(on)

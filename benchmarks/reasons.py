@@ -50,21 +50,21 @@ def _cost(model: Classifier, name: str, rows: list[Row], folder: Path) -> None:
     )
     whole, bare = ((jobs[name] - jobs["start"]) / _JOB_DOCUMENTS for name in ("whole", "bare"))
 
-    # A job reads each sentence alone even without summaries, but only they need it.
+    # A job encodes each sentence in isolation even without summaries, but only they need it.
     texts = [row["text"] for row in rows[:750]]
     sentences = len(model.segment(pa.array(texts)).batch.sentence_offsets) - 1
-    level = model.network.sentences
+    network, level = model.network, model.network.sentences
     with torch.inference_mode():
         inputs = level.project(torch.rand(sentences, level.input.in_features) - 0.5)
-        offsets = torch.arange(sentences + 1)
-        alone = _microseconds(20, it=lambda: level(inputs, None, offsets))["it"] / len(texts)
+        isolated = _microseconds(20, it=lambda: network.encode_in_isolation(inputs))["it"]
+    isolated /= len(texts)
     singly = _microseconds(5, it=lambda: [model.predict([text])[0].label for text in texts[:200]])
 
     row = table(f"CPU time on {hardware()}", "µs a review")
     row("the job", f"{whole:.1f}")
     row("choosing, quoting and writing summaries", f"{whole - bare:.1f}")
-    row("reading each sentence alone", f"{alone:.1f}")
-    row("summaries' share of the job", f"{(whole - bare + alone) / whole:.1%}")
+    row("encoding each sentence in isolation", f"{isolated:.1f}")
+    row("summaries' share of the job", f"{(whole - bare + isolated) / whole:.1%}")
     row("`predict` of one review", f"{singly['it'] / 200:.0f}")
 
 

@@ -10,10 +10,11 @@ from torch.nn import functional
 from benchmarks.harness import hardware, on_cores, read_rows, seconds, table
 from benchmarks.peers.stock import PackedHan
 from han_model import Classifier
-from han_model.network import Han, Shape
-from han_model.training.learner import Learner
-from han_model.training.lessons import BATCH_DOCUMENTS, Lesson
+from han_model.checkpoint import Shape
+from han_model.network import Han
+from han_model.training.data.batches import BATCH_DOCUMENTS, TrainingBatch
 from han_model.training.recipe import Recipe
+from han_model.training.state import TrainState
 
 _STEPS = 20
 
@@ -23,29 +24,29 @@ def _measure(corpus: str) -> None:
     texts = [row["text"] for row in read_rows(corpus)[: _STEPS * BATCH_DOCUMENTS]]
     whole = model.segment(pa.array(texts)).batch
     targets = np.eye(2, dtype=np.float32)[np.arange(BATCH_DOCUMENTS) % 2]
-    lessons = [
-        Lesson(whole.take(part), targets) for part in np.split(np.arange(len(texts)), _STEPS)
+    batches = [
+        TrainingBatch(whole.take(part), targets) for part in np.split(np.arange(len(texts)), _STEPS)
     ]
 
     words = model.checkpoint.shape.words
-    ours = Learner(
+    ours = TrainState(
         Han(Shape(words, 2, recipe.embedding, recipe.hidden), recipe.dropout), recipe, False
     )
     packed = PackedHan(words, recipe.embedding, recipe.hidden)
     embedding, *dense = packed.parameters()
     optimisers = torch.optim.SparseAdam([embedding]), torch.optim.AdamW(dense, fused=True)
 
-    def packed_step(lesson: Lesson) -> None:
-        ids, sentences, documents = map(torch.from_numpy, lesson.batch)
+    def packed_step(batch: TrainingBatch) -> None:
+        ids, sentences, documents = map(torch.from_numpy, batch.inputs)
         logits = packed(ids, sentences.diff(), documents.diff())[0]
-        functional.cross_entropy(logits, torch.from_numpy(lesson.targets)).backward()
+        functional.cross_entropy(logits, torch.from_numpy(batch.targets)).backward()
         for optimiser in optimisers:
             optimiser.step()
             optimiser.zero_grad()
 
     row = table("", f"ms a step of {BATCH_DOCUMENTS} documents")
-    for name, step in (("fused", ours.learn), ("packed `nn.GRU`, sorted", packed_step)):
-        row(name, f"{seconds(lambda step=step: list(map(step, lessons)), 2) / _STEPS * 1e3:.0f}")
+    for name, step in (("fused", ours.step), ("packed `nn.GRU`, sorted", packed_step)):
+        row(name, f"{seconds(lambda step=step: list(map(step, batches)), 2) / _STEPS * 1e3:.0f}")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,23 @@
-"""The model folder: safetensors and JSON, with nothing to unpickle or download."""
+"""The model folder: safetensors and JSON, with nothing to unpickle or download.
+
+Reading and checking one imports neither PyTorch nor Numba, so a job with no work to do is quick.
+"""
 
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
+import safetensors.numpy
+from numpy import asarray
+from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 
 from han_model.errors import UsageError
-from han_model.network import Han, Shape
 from han_model.text.punkt import Punkt
 
 FORMAT_VERSION = 1
@@ -25,6 +28,33 @@ CONFIG, WEIGHTS, VOCABULARY, PUNKT = FILES = (
     "punkt.json",
 )
 _PRETRAINED = Path(__file__).parent / "pretrained"
+GATES = {"gru": 3, "lstm": 4}
+
+
+@dataclass(frozen=True)
+class Shape:
+    words: int
+    classes: int
+    embedding: int
+    hidden: int
+    cell: str = "gru"
+    pooling: str = "attention"
+
+    def weight_sizes(self) -> dict[str, tuple[int, ...]]:
+        """The arrays that the weights file must hold."""
+        hidden, both, gates = self.hidden, 2 * self.hidden, GATES[self.cell]
+        sizes: dict[str, tuple[int, ...]] = {"embedding.weight": (self.words, self.embedding)}
+        for level, width in (("words", self.embedding), ("sentences", both)):
+            sizes |= {
+                f"{level}.input.weight": (gates * both, width),
+                f"{level}.input.bias": (gates * both,),
+                f"{level}.recurrent": (2, hidden, gates, hidden),
+                f"{level}.candidate_bias": (2, hidden),
+                f"{level}.attention": (both, both),
+                f"{level}.attention_bias": (both,),
+                f"{level}.context": (both, both if self.pooling == "featurewise" else 1),
+            }
+        return sizes | {"head.weight": (self.classes, both), "head.bias": (self.classes,)}
 
 
 @dataclass(frozen=True)
@@ -36,10 +66,15 @@ class Calibration:
     at_least_one: bool = False
 
 
+def _write_file(path: str, content: bytes) -> None:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(content)
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     shape: Shape
-    weights: dict[str, torch.Tensor] = field(repr=False)
+    weights: Mapping[str, ArrayLike] = field(repr=False)
     vocabulary: list[str] = field(repr=False)
     punkt: Punkt = field(repr=False)
     labels: list[str]
@@ -47,21 +82,15 @@ class Checkpoint:
     calibration: Calibration = field(default_factory=Calibration)
     training: dict[str, Any] = field(default_factory=dict, repr=False)
 
-    def network(self) -> Han:
-        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's seed alone
-            network = Han(self.shape)
-        network.load_state_dict(self.weights)
-        return network.eval()
-
     def files(self) -> dict[str, bytes]:
         """The folder's files by name. The config, which vouches for the others, comes last."""
         config = {**self._behaviour(), "training": self.training}
         return {**self._data_files, CONFIG: json.dumps(config, indent=1).encode() + b"\n"}
 
-    def save(self, folder: str | Path) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
+    def save(self, folder: str | Path, write: Callable[[str, bytes], object] = _write_file) -> None:
+        """`write` puts bytes at a path."""
         for name, content in self.files().items():
-            Path(folder, name).write_bytes(content)
+            write(f"{str(folder).rstrip('/')}/{name}", content)
 
     @cached_property
     def hash(self) -> str:
@@ -80,8 +109,9 @@ class Checkpoint:
 
     @cached_property
     def _data_files(self) -> dict[str, bytes]:
+        weights = {name: asarray(array, order="C") for name, array in self.weights.items()}
         return {
-            WEIGHTS: safetensors.torch.save(self.weights),
+            WEIGHTS: safetensors.numpy.save(weights),
             VOCABULARY: json.dumps(self.vocabulary, ensure_ascii=False).encode(),
             PUNKT: json.dumps(vars(self.punkt), ensure_ascii=False).encode(),
         }
@@ -112,9 +142,9 @@ def load_checkpoint(
         ) from None
     try:
         return _parse(json.loads(config), {name: read(f"{folder}/{name}") for name in FILES[1:]})
+    except UsageError as error:
+        raise UsageError(f"cannot use the model at {model}: ", *error.args) from None
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        if isinstance(error, UsageError):
-            raise UsageError(f"cannot use the model at {model}: {error}") from None
         cause = f"{CONFIG} lacks {error}" if isinstance(error, KeyError) else str(error)
         raise UsageError(
             f"the model at {model} is damaged ({cause.splitlines()[0]}): copy or train it again"
@@ -130,9 +160,10 @@ def _parse(config: dict[str, Any], files: dict[str, bytes]) -> Checkpoint:
     for name, content in files.items():
         if _sha256(content) != config["sha256"][name]:
             raise ValueError(f"{name} does not match its checksum")
+    shape, weights = Shape(**config["shape"]), safetensors.numpy.load(files[WEIGHTS])
     checkpoint = Checkpoint(
-        Shape(**config["shape"]),
-        safetensors.torch.load(files[WEIGHTS]),
+        shape,
+        weights,
         json.loads(files[VOCABULARY]),
         Punkt(**json.loads(files[PUNKT])),
         config["labels"],
@@ -143,10 +174,10 @@ def _parse(config: dict[str, Any], files: dict[str, bytes]) -> Checkpoint:
     # The hash must follow the stored bytes, however a later library would write them.
     vars(checkpoint)["_data_files"] = files
     # Compiled code trusts these sizes.
-    sizes = (len(checkpoint.vocabulary) + 1, len(checkpoint.labels))
-    if sizes != (checkpoint.shape.words, checkpoint.shape.classes):
+    if (shape.words, shape.classes) != (len(checkpoint.vocabulary) + 1, len(checkpoint.labels)):
         raise ValueError("its shape does not match its vocabulary and labels")
-    checkpoint.network()
+    if shape.weight_sizes() != {name: array.shape for name, array in weights.items()}:
+        raise ValueError("its shape does not match its weights")
     return checkpoint
 
 

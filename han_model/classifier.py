@@ -1,37 +1,33 @@
 """Text in, prediction out."""
 
 import functools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 
 from han_model.checkpoint import Checkpoint, load_checkpoint
-from han_model.kernels import describe
+from han_model.frozen import FrozenHan
 from han_model.kernels.gpu.feeder import Feeder, words_at_once
 from han_model.network import Han
 from han_model.prediction import Prediction, predictions
-from han_model.runtime.devices import choose_device, usable_cores
+from han_model.runtime.devices import choose_device
+from han_model.runtime.threads import on_every_core, use_one_core
 from han_model.summary.columns import strings
 from han_model.summary.options import SummaryOptions
-from han_model.summary.summariser import Reading, Summariser
+from han_model.summary.summariser import Inference, Summariser
 from han_model.text.batch import Batch, offsets_of
 from han_model.text.segmenter import Segmenter
 
 # Large enough that Python's share of the time is small, and small enough to stay in the cache.
 BATCH_CHARACTERS = 1_000_000
 
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
-
 
 class Classifier:
-    """A loaded model. It is safe to use from many threads.
+    """A loaded model. It is safe to use from many threads, and on a CPU after a fork.
 
     `path` says what computes it, such as "cuda, Triton kernels".
     """
@@ -40,16 +36,16 @@ class Classifier:
         self.checkpoint, self.device = checkpoint, choose_device(device)
         self.labels = checkpoint.labels
         self.segment = Segmenter(checkpoint.punkt, checkpoint.vocabulary)
-        self.network = checkpoint.network().to(self.device).freeze()
+        with use_one_core():
+            self.network = FrozenHan(Han.from_checkpoint(checkpoint).to(self.device))
         self.summarise = Summariser(checkpoint)
-        encoders = self.network.words.encoder(), self.network.sentences.encoder()
-        self.path = f"{self.device}, {describe(*encoders)}"
-        self._read: Callable[[Batch], Reading] = functools.partial(
-            _read, self.network, checkpoint.calibration.temperature
+        self.path = f"{self.device}, {self.network.path}"
+        self._infer: Callable[[Batch], Inference] = functools.partial(
+            _infer, self.network, checkpoint.calibration.temperature
         )
         if self.device == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info()
-            self._read = Feeder(self._read, words_at_once(checkpoint.shape, free_bytes))
+            self._infer = Feeder(self._infer, words_at_once(checkpoint.shape.hidden, free_bytes))
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto") -> "Classifier":
@@ -71,14 +67,15 @@ class Classifier:
 
     def predict_batch(self, texts: list[str], options: SummaryOptions) -> list[Prediction]:
         segments = self.segment(to_arrow(texts))
-        return predictions(texts, self.summarise(segments, self.read(segments.batch), options))
+        return predictions(texts, self.summarise(segments, self.infer(segments.batch), options))
 
-    def read(self, batch: Batch) -> Reading:
-        return self._read(batch)
+    def infer(self, batch: Batch) -> Inference:
+        """Run the network. A call uses one core, so call it from a thread for each."""
+        return self._infer(batch)
 
 
-def _read(network: Han, temperature: float, batch: Batch) -> Reading:
-    with torch.inference_mode():
+def _infer(network: FrozenHan, temperature: float, batch: Batch) -> Inference:
+    with use_one_core(), torch.inference_mode():
         output = network(batch)
         head = network.head.weight.T / temperature
         tensors = (
@@ -86,26 +83,9 @@ def _read(network: Han, temperature: float, batch: Batch) -> Reading:
             output.word_attention,
             output.sentence_attention,
             output.sentence_terms @ head,
-            network.read_alone(output.sentence_inputs) @ head,
+            network.encode_in_isolation(output.sentence_inputs) @ head,
         )
-        return Reading(*(tensor.cpu().numpy() for tensor in tensors))
-
-
-def on_every_core(work: Callable[[_In], _Out], batches: Iterable[_In]) -> Iterator[_Out]:
-    """Like `map`, on threads, reading only a little ahead."""
-    cores = usable_cores()
-    with ThreadPoolExecutor(cores, initializer=use_one_core) as pool:
-        running: deque[Future[_Out]] = deque()
-        for batch in batches:
-            running.append(pool.submit(work, batch))
-            if len(running) > 2 * cores:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
-
-
-def use_one_core() -> None:
-    """For a thread that has a core's worth of batches: PyTorch's own threads would only compete."""
-    torch.set_num_threads(1)
+        return Inference(*(tensor.cpu().numpy() for tensor in tensors))
 
 
 def to_arrow(texts: list[str]) -> pa.StringArray:

@@ -1,24 +1,14 @@
 """The Hierarchical Attention Network of Yang et al. (2016), over ragged batches."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from han_model.kernels import encoder_for
-from han_model.kernels.operation import GATES, Encoded, Encoder, Weights
+from han_model import kernels
+from han_model.checkpoint import GATES, Checkpoint, Shape
+from han_model.kernels.operation import Encoded, Encoder, Weights
 from han_model.text.batch import Batch
-
-
-@dataclass(frozen=True)
-class Shape:
-    words: int
-    classes: int
-    embedding: int
-    hidden: int
-    cell: str = "gru"
-    pooling: str = "attention"
 
 
 class Output(NamedTuple):
@@ -27,6 +17,38 @@ class Output(NamedTuple):
     sentence_attention: Tensor  # [sentences]
     sentence_terms: Tensor  # [sentences, 2H], adding up to each document's vector
     sentence_inputs: Tensor  # [sentences, 2, gates, H]
+
+
+class Han(nn.Module):
+    """Words make sentence vectors, sentences make a document vector, and that makes logits."""
+
+    def __init__(self, shape: Shape, dropout: float = 0.0, vectors: Tensor | None = None) -> None:
+        super().__init__()
+        self.shape = shape
+        vectors = torch.randn(shape.words, shape.embedding) if vectors is None else vectors
+        self.embedding = nn.Embedding.from_pretrained(vectors, freeze=False, sparse=True)
+        self.words = Level(shape.embedding, shape)
+        self.sentences = Level(2 * shape.hidden, shape)
+        self.head = nn.Linear(2 * shape.hidden, shape.classes)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, batch: Batch) -> Output:
+        device = self.head.weight.device
+        ids, sentence_offsets, document_offsets = (torch.from_numpy(a).to(device) for a in batch)
+        distinct, rows = ids.unique(return_inverse=True)  # a repeated word is projected once
+        projected = self.words.project(self.dropout(self.embedding(distinct)))
+        words = self.words(projected, rows, sentence_offsets)
+        projected = self.sentences.project(words.pooled)
+        pooled, attention, terms = self.sentences(projected, None, document_offsets, True)
+        return Output(self.head(self.dropout(pooled)), words.attention, attention, terms, projected)
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> "Han":
+        shape = checkpoint.shape
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's seed alone
+            network = cls(shape, vectors=torch.empty(shape.words, shape.embedding))
+        network.load_state_dict({k: torch.as_tensor(v) for k, v in checkpoint.weights.items()})
+        return network.eval()
 
 
 class Level(nn.Module):
@@ -46,24 +68,14 @@ class Level(nn.Module):
         self.attention = uniform(2 * hidden, 2 * hidden)
         self.attention_bias = uniform(2 * hidden)
         self.context = uniform(2 * hidden, 2 * hidden if shape.pooling == "featurewise" else 1)
-        self._frozen: Encoder | None = None
 
     def weights(self) -> Weights:
-        return Weights(
-            self.cell,
-            self.pooling,
-            self.recurrent,
-            self.candidate_bias,
-            self.attention,
-            self.attention_bias,
-            self.context,
-        )
+        gru = self.recurrent, self.candidate_bias
+        attention = self.attention, self.attention_bias, self.context
+        return Weights(self.cell, self.pooling, *gru, *attention)
 
-    def encoder(self) -> Encoder:
-        return self._frozen or encoder_for(self.weights(), frozen=False)
-
-    def freeze(self) -> None:
-        self._frozen = encoder_for(self.weights(), frozen=True)
+    def encoder(self, frozen: bool = False) -> Encoder:
+        return kernels.encoder_for(self.weights(), frozen)
 
     def project(self, vectors: Tensor) -> Tensor:
         """The cell's input terms, [vectors, 2, gates, H]."""
@@ -74,46 +86,3 @@ class Level(nn.Module):
     ) -> Encoded:
         encoder = self.encoder()
         return encoder(encoder.lay_out(projected), rows, offsets, with_terms)
-
-
-class Han(nn.Module):
-    """Words make sentence vectors, sentences make a document vector, and that makes logits."""
-
-    def __init__(self, shape: Shape, dropout: float = 0.0) -> None:
-        super().__init__()
-        self.shape = shape
-        self.embedding = nn.Embedding(shape.words, shape.embedding, sparse=True)
-        self.words = Level(shape.embedding, shape)
-        self.sentences = Level(2 * shape.hidden, shape)
-        self.head = nn.Linear(2 * shape.hidden, shape.classes)
-        self.dropout = nn.Dropout(dropout)
-        self._table: Tensor | None = None
-
-    def freeze(self) -> "Han":
-        """Fix the weights, on their present device, for the fastest inference."""
-        self.eval().requires_grad_(False)
-        self.words.freeze()
-        self.sentences.freeze()
-        # Projecting the whole vocabulary once removes most of the word level's arithmetic.
-        self._table = self.words.encoder().lay_out(self.words.project(self.embedding.weight))
-        return self
-
-    def forward(self, batch: Batch) -> Output:
-        ids, sentence_offsets, document_offsets = self.tensors(batch)
-        if self._table is not None:
-            words = self.words.encoder()(self._table, ids, sentence_offsets, False)
-        else:
-            distinct, rows = ids.unique(return_inverse=True)
-            projected = self.words.project(self.dropout(self.embedding(distinct)))
-            words = self.words(projected, rows, sentence_offsets)
-        projected = self.sentences.project(words.pooled)
-        pooled, attention, terms = self.sentences(projected, None, document_offsets, True)
-        return Output(self.head(self.dropout(pooled)), words.attention, attention, terms, projected)
-
-    def read_alone(self, sentence_inputs: Tensor) -> Tensor:
-        """The document vector that each sentence would make by itself, [sentences, 2H]."""
-        offsets = torch.arange(len(sentence_inputs) + 1, device=sentence_inputs.device)
-        return self.sentences(sentence_inputs, None, offsets).pooled
-
-    def tensors(self, batch: Batch) -> list[Tensor]:
-        return [torch.from_numpy(array).to(self.head.weight.device) for array in batch]

@@ -3,7 +3,7 @@
 The folder has train.jsonl.gz, unsup.jsonl.gz and test.jsonl.gz, each with a `text` field, and
 `label` in the first. The test file is read only to leave its texts out of the other two.
 
-Two networks learn the training labels, and their average gives soft labels to the unlabelled
+Two networks learn the training labels, and their average gives soft targets to the unlabelled
 reviews. The shipped network learns from both kinds.
 """
 
@@ -20,8 +20,7 @@ from scipy.special import softmax
 
 from han_model import Classifier
 from han_model.checkpoint import Checkpoint
-from han_model.classifier import use_one_core
-from han_model.runtime.devices import usable_cores
+from han_model.runtime.threads import usable_cores, use_one_core
 from han_model.training.recipe import Recipe
 from han_model.training.trainer import train
 from pipeline.cli.examples import LabelledFiles
@@ -65,21 +64,23 @@ def fit(examples: list[Example], recipe: Recipe) -> Checkpoint:
         if done == 1:
             print(f"seed {recipe.seed}: {caption}", flush=True)
 
-    use_one_core()  # the result then does not depend on the machine's cores
-    return train(batches, recipe, "cpu", report=report)
+    with use_one_core():  # the result then does not depend on the machine's cores
+        return train(batches, recipe, "cpu", report=report)
 
 
-def opinion(folder: Path, recipe: Recipe) -> np.ndarray:
+def teacher_logits(folder: Path, recipe: Recipe) -> np.ndarray:
     """A teacher's logits for the unlabelled reviews."""
     labelled, unlabelled = read(folder)
     teacher = Classifier(fit([*labelled, *((text, None) for text in unlabelled)], recipe), "cpu")
     parts = (unlabelled[start : start + _BATCH] for start in range(0, len(unlabelled), _BATCH))
-    return np.vstack([teacher.read(teacher.segment(pa.array(part)).batch).logits for part in parts])
+    return np.vstack(
+        [teacher.infer(teacher.segment(pa.array(part)).batch).logits for part in parts]
+    )
 
 
-def study(folder: Path, opinions: list[np.ndarray]) -> Checkpoint:
+def distil(folder: Path, logits: list[np.ndarray]) -> Checkpoint:
     labelled, unlabelled = read(folder)
-    shares = softmax(_SHARPENING * np.mean(opinions, axis=0), axis=1).tolist()
+    shares = softmax(_SHARPENING * np.mean(logits, axis=0), axis=1).tolist()
     soft = (json.dumps({"neg": round(neg, 3), "pos": round(pos, 3)}) for neg, pos in shares)
     return fit([*labelled, *zip(unlabelled, soft, strict=True)], STUDENT)
 
@@ -87,5 +88,5 @@ def study(folder: Path, opinions: list[np.ndarray]) -> Checkpoint:
 if __name__ == "__main__":
     imdb, output = map(Path, sys.argv[1:])
     with ProcessPoolExecutor(min(usable_cores(), len(TEACHERS)), get_context("spawn")) as pool:
-        opinions = list(pool.map(opinion, [imdb] * len(TEACHERS), TEACHERS))
-    study(imdb, opinions).save(output)
+        logits = list(pool.map(teacher_logits, [imdb] * len(TEACHERS), TEACHERS))
+    distil(imdb, logits).save(output)

@@ -1,0 +1,1 @@
+"""A prediction's reasons as a figure and as a page."""

@@ -1,0 +1,1 @@
+"""How good a model is: metrics, calibration, faithfulness and the validation profile."""

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import optimize
 
 from han_model.checkpoint import Calibration
-from han_model.evaluation.metrics import decide, log_loss, micro_f1, truth_of
-from han_model.summary.summariser import probabilities
+from han_model.evaluation.metrics import log_loss, micro_f1, truth_of
+from han_model.summary.labels import choose_labels, probabilities
 
-_THRESHOLDS = np.arange(0.2, 0.61, 0.05)
+_THRESHOLDS = np.arange(0.2, 0.61, 0.05)  # the candidates for a multi-label model
 
 
 def soften(targets: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -30,12 +30,12 @@ def calibrate(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> Cal
         Calibration(temperature, round(float(threshold), 2), bool(truth.any(1).all()))
         for threshold in _THRESHOLDS
     ]
-    return max(choices, key=lambda choice: micro_f1(decide(scores, True, choice), truth))
+    return max(choices, key=lambda choice: micro_f1(choose_labels(scores, True, choice), truth))
 
 
 def validate(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> tuple[float, float]:
     """The micro F1 and the log loss, once calibrated."""
     calibration = calibrate(logits, targets, multi_label)
     logits = logits / calibration.temperature
-    chosen = decide(probabilities(logits, multi_label), multi_label, calibration)
+    chosen = choose_labels(probabilities(logits, multi_label), multi_label, calibration)
     return micro_f1(chosen, truth_of(targets, multi_label)), log_loss(logits, targets, multi_label)

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from han_model.classifier import Classifier, on_every_core, to_arrow
+from han_model.classifier import Classifier, to_arrow
+from han_model.runtime.threads import on_every_core
+from han_model.summary.labels import choose_labels, probabilities
 from han_model.summary.options import SummaryOptions
-from han_model.summary.summariser import chosen_labels, probabilities
 from han_model.text.batch import Batch
 
 RANKINGS = ("chance", "attention", "contribution", "top_sentences", "leave_one_out")
 DELETED = 3
 # Half of the shortest document is left. Leaving each sentence out takes the square of the length.
 FEWEST_SENTENCES, MOST_SENTENCES = 2 * DELETED, 200
-_BATCH = 200
+_BATCH = 200  # documents
 _EVERYTHING = SummaryOptions("full", top_sentences=DELETED, top_words=1)
 
 
@@ -37,13 +38,13 @@ def rank_sentences(classifier: Classifier, texts: list[str]) -> Iterator[Ranked]
 def _rank_batch(classifier: Classifier, texts: list[str], first: int) -> Iterator[Ranked]:
     rng = np.random.default_rng(first)
     segments = classifier.segment(to_arrow(texts[first : first + _BATCH]))
-    reading, offsets = classifier.read(segments.batch), segments.batch.document_offsets
-    columns = classifier.summarise(segments, reading, _EVERYTHING)
+    output, offsets = classifier.infer(segments.batch), segments.batch.document_offsets
+    columns = classifier.summarise(segments, output, _EVERYTHING)
     sentences = columns["sentences"].flatten()
     starts, ends, attention, contribution = (
         sentences.field(name).to_numpy() for name in ("start", "end", "attention", "contribution")
     )
-    labels, chosen = reading.logits.argmax(1), _chosen(classifier, reading.logits)
+    labels, chosen = output.logits.argmax(1), _decide(classifier, output.logits)[1]
     for document, (low, high) in enumerate(itertools.pairwise(offsets)):
         label = int(labels[document])
         if not (FEWEST_SENTENCES <= high - low <= MOST_SENTENCES and chosen[document, label]):
@@ -69,14 +70,12 @@ def measure_faithfulness(classifier: Classifier, texts: list[str]) -> dict[str, 
     ranked, rows = list(rank_sentences(classifier, texts)), []
     own = np.arange(len(ranked)), [one.label for one in ranked]
     for name in RANKINGS if ranked else ():
-        logits = _logits(
-            classifier, [_without(texts[one.number], one.spans[name]) for one in ranked]
-        )
-        left = probabilities(logits, classifier.checkpoint.multi_label)[own]
+        shortened = [_without(texts[one.number], one.spans[name]) for one in ranked]
+        left, kept = (array[own] for array in _decide(classifier, _logits(classifier, shortened)))
         rows.append(
             {
                 "ranking": name,
-                "labels_flipped": float(1 - _chosen(classifier, logits)[own].mean()),
+                "labels_flipped": float(1 - kept.mean()),
                 "confidence_lost": float(np.mean([one.confidence for one in ranked] - left)),
             }
         )
@@ -94,13 +93,10 @@ def sample(texts: Iterable[str], size: int) -> list[str]:
     return kept
 
 
-def _chosen(classifier: Classifier, logits: np.ndarray) -> np.ndarray:
-    """The labels that documents get, [documents, classes]."""
+def _decide(classifier: Classifier, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     model = classifier.checkpoint
-    if not model.multi_label:
-        return np.arange(logits.shape[1]) == logits.argmax(1)[:, None]
-    threshold, at_least_one = model.calibration.threshold, model.calibration.at_least_one
-    return chosen_labels(probabilities(logits, True), threshold, at_least_one)
+    scores = probabilities(logits, model.multi_label)
+    return scores, choose_labels(scores, model.multi_label, model.calibration)
 
 
 def _leads_without_each(
@@ -108,7 +104,7 @@ def _leads_without_each(
 ) -> np.ndarray:
     size = high - low
     others = low + np.nonzero(~np.eye(size, dtype=bool))[1]
-    logits = classifier.read(batch.take_sentences(others, np.arange(size + 1) * (size - 1))).logits
+    logits = classifier.infer(batch.take_sentences(others, np.arange(size + 1) * (size - 1))).logits
     if classifier.checkpoint.multi_label:
         return logits[:, label]
     return logits[:, label] - np.delete(logits, label, 1).max(1)
@@ -121,5 +117,5 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
 
 def _logits(classifier: Classifier, texts: list[str]) -> np.ndarray:
     batches = (to_arrow(texts[first : first + _BATCH]) for first in range(0, len(texts), _BATCH))
-    readings = on_every_core(lambda one: classifier.read(classifier.segment(one).batch), batches)
-    return np.vstack([reading.logits for reading in readings])
+    outputs = on_every_core(lambda one: classifier.infer(classifier.segment(one).batch), batches)
+    return np.vstack([output.logits for output in outputs])

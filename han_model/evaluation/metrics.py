@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 
 from han_model.checkpoint import Calibration
-from han_model.summary.summariser import chosen_labels, probabilities
+from han_model.summary.labels import choose_labels, probabilities
 
-_BINS = 15
-_CONFIDENCES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-_CONFUSIONS = 10
+_BINS = 15  # of confidence, for the calibration error
+_CONFIDENCES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # the rows of the coverage table
+_CONFUSIONS = 10  # the commonest are listed
 
 
 def log_loss(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> float:
@@ -19,15 +19,8 @@ def log_loss(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> floa
     return float(-(special.log_softmax(logits, 1) * targets).sum(1).mean())
 
 
-def decide(scores: np.ndarray, multi_label: bool, calibration: Calibration) -> np.ndarray:
-    """[documents, classes], true for the labels given."""
-    if multi_label:
-        return chosen_labels(scores, calibration.threshold, calibration.at_least_one)
-    return chosen_labels(scores, np.inf, at_least_one=True)
-
-
 def truth_of(targets: np.ndarray, multi_label: bool) -> np.ndarray:
-    return decide(targets, multi_label, Calibration())
+    return choose_labels(targets, multi_label, Calibration())
 
 
 def micro_f1(chosen: np.ndarray, truth: np.ndarray) -> float:
@@ -45,7 +38,7 @@ def evaluate(
     """Scores for calibrated logits. Classes past the logits' columns are unknown to the model."""
     scores = probabilities(logits, multi_label)
     unknown = ((0, 0), (0, len(classes) - logits.shape[1]))
-    chosen = np.pad(decide(scores, multi_label, calibration), unknown)
+    chosen = np.pad(choose_labels(scores, multi_label, calibration), unknown)
     truth = truth_of(targets, multi_label)
     hits, given, support = (chosen & truth).sum(0), chosen.sum(0), truth.sum(0)
     f1 = 2 * hits / np.maximum(given + support, 1)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from han_model.checkpoint import Calibration
 from han_model.evaluation.moments import describe, moments
-from han_model.summary.summariser import chosen_labels, probabilities
+from han_model.summary.labels import choose_labels, probabilities
 from han_model.text.batch import Batch
 from han_model.text.punkt import Punkt
 from han_model.text.scanner import IS_WORD
@@ -29,10 +29,7 @@ def validation_profile(
 ) -> dict[str, Any]:
     """The measures that a run's record has too. `logits` are not calibrated."""
     scores = probabilities(logits / calibration.temperature, multi_label)
-    if multi_label:
-        counts = chosen_labels(scores, calibration.threshold, calibration.at_least_one).sum(0)
-    else:
-        counts = np.bincount(logits.argmax(1), minlength=len(labels))
+    counts = choose_labels(scores, multi_label, calibration).sum(0)
     return {
         "documents": len(logits),
         "label_shares": dict(zip(labels, (counts / len(logits)).round(6).tolist(), strict=True)),
@@ -42,7 +39,7 @@ def validation_profile(
 
 
 def _fresh_unknown_shares(batch: Batch, vocabulary: Sequence[str]) -> np.ndarray:
-    """Each document's unknown share, as if it had had no say in the vocabulary."""
+    """Each document's unknown share, as if the vocabulary had been chosen without it."""
     keys = Segmenter(Punkt())(pa.array(vocabulary, pa.string())).keys
     is_word = np.append(True, keys & IS_WORD == IS_WORD)  # unknown punctuation is rare
     size = len(is_word)

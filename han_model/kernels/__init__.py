@@ -17,14 +17,3 @@ def encoder_for(weights: Weights, frozen: bool) -> Encoder:
     if single and fused and weights.recurrent.is_cpu:
         return CpuEncoder(weights, frozen)
     return ReferenceEncoder(weights)
-
-
-def describe(*encoders: Encoder) -> str:
-    """The back ends in a few words, such as "Triton kernels". A GPU's name themselves."""
-    paths = (
-        "Numba kernels"
-        if isinstance(one, CpuEncoder)
-        else getattr(one, "path", "PyTorch reference")
-        for one in encoders
-    )
-    return " and ".join(dict.fromkeys(paths))

@@ -7,8 +7,6 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-GATES = {"gru": 3, "lstm": 4}
-
 
 class Weights(NamedTuple):
     cell: str
@@ -28,6 +26,8 @@ class Encoded(NamedTuple):
 
 class Encoder(Protocol):
     """A back end, bound to weights."""
+
+    path: str  # its name for the user, such as "Triton kernels"
 
     def lay_out(self, projected: Tensor) -> Tensor:
         """Projected inputs [rows, 2, G, H] in the form that `__call__` reads."""

@@ -7,8 +7,12 @@ from han_model.kernels.operation import Encoded, Weights
 
 
 class ReferenceEncoder:
-    def __init__(self, weights: Weights) -> None:
+    path = "PyTorch reference"
+
+    def __init__(self, weights: Weights, reason: str | None = None) -> None:
+        """`reason` says why nothing faster is used."""
         self._weights = weights
+        self.path += f" ({reason})" if reason else ""
 
     def lay_out(self, projected: Tensor) -> Tensor:
         return projected

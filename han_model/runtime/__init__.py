@@ -1,0 +1,1 @@
+"""What the code runs on: devices, threads and the compiler."""

@@ -23,6 +23,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper of compiled functions. It may not allocate, which spares it reference counting."""
+    # Numba has no public option for `_nrt`, so its version is capped.
     return numba.njit(
         function, error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True
     )

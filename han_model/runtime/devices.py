@@ -2,23 +2,16 @@
 
 import logging
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 
 DEVICES = ("auto", "cpu", "cuda")
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, by its affinity and its container's quota."""
-    from joblib import cpu_count
-
-    return int(cpu_count())
 
 
 def choose_device(device: str) -> str:
     import torch
 
     if device not in DEVICES:
-        raise UsageError(f"device must be one of {', '.join(DEVICES)}, not {device!r}")
+        raise UsageError(Setting("device"), f" must be one of {', '.join(DEVICES)}, not {device!r}")
     if device == "cpu":
         return device
     present = torch.cuda.is_available()
@@ -26,9 +19,7 @@ def choose_device(device: str) -> str:
     if not fault:
         return "cuda"
     if device == "cuda":
-        raise UsageError(
-            f"device cuda was asked for, but there is no usable GPU ({fault}): use cpu"
-        )
+        raise UsageError(f"there is no usable GPU ({fault}): use ", Setting("device", "cpu"))
     if present:
         logging.getLogger(__name__).warning("Using the CPU, since the GPU failed: %s", fault)
     return "cpu"

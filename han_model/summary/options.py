@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 
 ATTENTION_LEVELS = ("summary", "full", "none")
 
@@ -16,8 +16,9 @@ class SummaryOptions:
 
     def __post_init__(self) -> None:
         if self.attention not in ATTENTION_LEVELS:
-            raise UsageError(f"attention must be one of {', '.join(ATTENTION_LEVELS)}")
-        if not (1 <= self.top_sentences <= 100 and 1 <= self.top_words <= 100):
-            raise UsageError("top_sentences and top_words must be from 1 to 100")
+            raise UsageError(Setting("attention"), f" must be one of {', '.join(ATTENTION_LEVELS)}")
+        for name in ("top_sentences", "top_words"):
+            if not 1 <= getattr(self, name) <= 100:
+                raise UsageError(Setting(name), " must be from 1 to 100")
         if not 0 <= self.min_confidence <= 1:
-            raise UsageError("min_confidence must be from 0 to 1, such as 0.9")
+            raise UsageError(Setting("min_confidence"), " must be from 0 to 1, such as 0.9")

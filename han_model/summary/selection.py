@@ -8,7 +8,7 @@ import numpy as np
 from han_model.runtime.compiling import compiled, inlined
 from han_model.text.scanner import IS_WORD
 
-_BLOCK = 64
+_BLOCK = 64  # bytes; turning a byte offset into a character offset scans at most one block
 
 
 @inlined
@@ -20,26 +20,8 @@ def _insert(best: np.ndarray, scores: np.ndarray, place: int, item: int, score: 
     best[place], scores[place] = item, score
 
 
-@inlined
-def _offer(best: np.ndarray, scores: np.ndarray, seen: int, item: int, score: float) -> None:
-    """Keep the item if it is among the best, `seen` others having been offered before it."""
-    last = len(scores) - 1
-    if seen <= last or score > scores[last]:
-        _insert(best, scores, min(seen, last), item, score)
-
-
 @compiled
-def top_classes(logits: np.ndarray, count: int) -> np.ndarray:
-    """[documents, count], best first."""
-    best, scores = np.empty((len(logits), count), np.int64), np.empty(count, np.float32)
-    for document in range(len(logits)):
-        for item in range(logits.shape[1]):
-            _offer(best[document], scores, item, item, logits[document, item])
-    return best
-
-
-@compiled
-def top_sentences(
+def top_of_ranges(
     ranks: np.ndarray, offsets: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places of the highest `ranks` in each range, and the offsets of the ranges' choices."""
@@ -49,7 +31,9 @@ def top_sentences(
     for group in range(groups):
         first, size = offsets[group], offsets[group + 1] - offsets[group]
         for seen in range(size):
-            _offer(best[chosen[group] :], scores, seen, first + seen, ranks[first + seen])
+            item, place = first + seen, min(seen, count - 1)
+            if seen < count or ranks[item] > scores[place]:
+                _insert(best[chosen[group] :], scores, place, item, ranks[item])
         chosen[group + 1] = chosen[group] + min(size, count)
     return best[: chosen[groups]], chosen
 
@@ -58,7 +42,7 @@ def top_sentences(
 def leads(
     evidence: np.ndarray, offsets: np.ndarray, best: np.ndarray, over_rival: bool
 ) -> np.ndarray:
-    """Each sentence's evidence for its document's best class, less that for the runner-up."""
+    """Each sentence's evidence for its document's best class, `over_rival` less the runner-up's."""
     terms = np.empty(len(evidence), np.float32)
     for document in range(len(best)):
         for sentence in range(offsets[document], offsets[document + 1]):

@@ -9,53 +9,42 @@ import pyarrow as pa
 from han_model.checkpoint import Checkpoint
 from han_model.summary import selection
 from han_model.summary.columns import lists, numbers, strings, structs
+from han_model.summary.labels import choose_labels, probabilities
 from han_model.summary.options import SummaryOptions
-from han_model.text.batch import offsets_of, ranges
+from han_model.text.batch import Batch, offsets_of, ranges
 from han_model.text.characters import utf8_arrays
 from han_model.text.segmenter import Segments
 
-_TOP_SCORES = 5
+_TOP_SCORES = 5  # the classes in `scores`, so that a row stays small however many there are
 
 
-class Reading(NamedTuple):
+class Inference(NamedTuple):
     """The network's output for a batch, with logits and evidence in calibrated log-odds."""
 
     logits: np.ndarray  # [documents, classes]
     word_attention: np.ndarray  # [words]
     sentence_attention: np.ndarray  # [sentences]
     evidence: np.ndarray  # [sentences, classes]: with the bias, a document's add up to its logits
-    alone: np.ndarray  # [sentences, classes]: the evidence of each as a document by itself
+    isolated: np.ndarray  # [sentences, classes]: the evidence of each as a document by itself
+
+    def split(self, batches: list[Batch]) -> list["Inference"]:
+        """Each batch's part of the output for them all."""
+        sizes = [(b.documents, len(b.ids), *[len(b.sentence_offsets) - 1] * 3) for b in batches]
+        fields = map(np.split, self, np.cumsum(sizes, axis=0).T[:, :-1])
+        return [Inference(*parts) for parts in zip(*fields, strict=True)]
+
+    def followed_by(self, other: "Inference") -> "Inference":
+        return Inference(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
-    if multi_label:
-        return np.exp(-np.logaddexp(0, -logits))
-    odds = np.exp(logits - logits.max(1, keepdims=True))
-    return odds / odds.sum(1, keepdims=True)
-
-
-def chosen_labels(scores: np.ndarray, threshold: float, at_least_one: bool) -> np.ndarray:
-    """A multi-label model's decisions, [documents, classes]."""
-    chosen = scores >= threshold
-    chosen[np.arange(len(scores)), scores.argmax(1)] |= at_least_one
-    return chosen
-
-
-def _leads(
-    evidence: np.ndarray, document_offsets: np.ndarray, best: np.ndarray, multi_label: bool
-) -> np.ndarray:
-    """Each sentence's term in the best class's lead: over the runner-up, or over its absence."""
-    return selection.leads(evidence, document_offsets, best, not multi_label and best.shape[1] > 1)
-
-
-def _decisiveness(attention: np.ndarray, alone: np.ndarray) -> np.ndarray:
+def _decisiveness(attention: np.ndarray, isolated: np.ndarray) -> np.ndarray:
     """What sentences are ranked by: a cheap stand-in for the effect of deleting each.
 
     A contribution credits a sentence with what the GRU carried in from its neighbours, which
     deleting it would not remove. The root allows for the attention that it inherits once a
     stronger sentence has gone.
     """
-    return np.sqrt(attention) * alone
+    return np.sqrt(attention) * isolated
 
 
 class Summariser:
@@ -67,42 +56,42 @@ class Summariser:
         self._multi_label, self._calibration = checkpoint.multi_label, checkpoint.calibration
 
     def __call__(
-        self, segments: Segments, reading: Reading, options: SummaryOptions
+        self, segments: Segments, inference: Inference, options: SummaryOptions
     ) -> pa.RecordBatch:
         batch, offsets = segments.batch, segments.batch.document_offsets
         sentence_count = (offsets[1:] - offsets[:-1]).astype(np.int32)
         worded = sentence_count > 0
-        scores = probabilities(reading.logits, self._multi_label)
+        scores = probabilities(inference.logits, self._multi_label)
         # Logits still tell classes apart where probabilities round to 0 or 1.
-        best = selection.top_classes(reading.logits, min(_TOP_SCORES, scores.shape[1]))
+        best = _top_classes(inference.logits)
         best_scores = scores[np.arange(batch.documents)[:, None], best]
         confidence = best_scores[:, 0]
-        answers = worded & (confidence >= options.min_confidence)
+        labelled = worded & (confidence >= options.min_confidence)
         columns = {
-            "label": self._names(best[:, 0].copy(), answers),
+            "label": self._names(best[:, 0].copy(), labelled),
             "confidence": numbers(confidence, worded),
         }
         if self._multi_label:
-            threshold, at_least_one = self._calibration.threshold, self._calibration.at_least_one
-            chosen = chosen_labels(scores, threshold, at_least_one) & worded[:, None]
+            chosen = choose_labels(scores, True, self._calibration) & worded[:, None]
             sure = chosen & (scores >= options.min_confidence)
-            names = self._names(_best_first(sure, reading.logits)[1])
+            names = self._names(_best_first(sure, inference.logits)[1])
             columns["labels"] = lists(offsets_of(sure.sum(1)), names)
         ranked = structs(
             label=self._names(best[worded].ravel()), score=numbers(best_scores[worded].ravel())
         )
         columns["scores"] = lists(offsets_of(worded * best.shape[1]), ranked)
         if options.attention != "none":
-            reasons = _Reasons(segments, reading)
-            terms = _leads(reading.evidence, offsets, best, self._multi_label)
+            reasons = _Reasons(segments, inference)
+            over_rival = not self._multi_label and best.shape[1] > 1
+            terms = selection.leads(inference.evidence, offsets, best, over_rival)
             count = options.top_sentences
             if self._multi_label:
                 chosen[worded, best[worded, 0]] = True  # `label` has reasons, even if unchosen
-                documents, classes = _best_first(chosen, reading.logits)
+                documents, classes = _best_first(chosen, inference.logits)
                 top = reasons.top_of_each_label(count, documents, classes, self._names)
             else:
-                alone = _leads(reading.alone, offsets, best, multi_label=False)
-                top = reasons.top_sentences(count, terms, alone)
+                isolated = selection.leads(inference.isolated, offsets, best, over_rival)
+                top = reasons.top_sentences(count, terms, isolated)
             columns["top_sentences"] = top
             columns["top_words"] = reasons.top_words(options.top_words)
             if options.attention == "full":
@@ -118,15 +107,15 @@ class Summariser:
 
 
 class _Reasons:
-    def __init__(self, segments: Segments, reading: Reading) -> None:
-        self._segments, self._batch, self._reading = segments, segments.batch, reading
+    def __init__(self, segments: Segments, inference: Inference) -> None:
+        self._segments, self._batch, self._inference = segments, segments.batch, inference
         # A sliced Arrow array shares its parent's bytes, so only its own are indexed.
         own = segments.text[segments.bounds[0] : segments.bounds[-1]]
         self._index = selection.continuation_index(own)
 
-    def top_sentences(self, count: int, terms: np.ndarray, alone: np.ndarray) -> pa.Array:
-        ranks = _decisiveness(self._reading.sentence_attention, alone)
-        best, offsets = selection.top_sentences(ranks, self._batch.document_offsets, count)
+    def top_sentences(self, count: int, terms: np.ndarray, isolated: np.ndarray) -> pa.Array:
+        ranks = _decisiveness(self._inference.sentence_attention, isolated)
+        best, offsets = selection.top_of_ranges(ranks, self._batch.document_offsets, count)
         return lists(offsets, structs(**self._sentences(best, offsets, terms[best])))
 
     def top_of_each_label(
@@ -137,20 +126,19 @@ class _Reasons:
         names: Callable[[np.ndarray], pa.Array],
     ) -> pa.Array:
         """The best few sentences for each pair of a document and one of its classes."""
-        reading = self._reading
+        inference = self._inference
         sentences, pairs = ranges(self._batch.document_offsets, documents)
         classes = classes.repeat(np.diff(pairs))
-        ranks = _decisiveness(
-            reading.sentence_attention[sentences], reading.alone[sentences, classes]
-        )
-        best, offsets = selection.top_sentences(ranks, pairs, count)
+        attention = inference.sentence_attention[sentences]
+        ranks = _decisiveness(attention, inference.isolated[sentences, classes])
+        best, offsets = selection.top_of_ranges(ranks, pairs, count)
         sentences, classes = sentences[best], classes[best]
         offsets = offsets[documents.searchsorted(np.arange(self._batch.documents + 1))]
-        fields = self._sentences(sentences, offsets, reading.evidence[sentences, classes])
+        fields = self._sentences(sentences, offsets, inference.evidence[sentences, classes])
         return lists(offsets, structs(label=names(classes), **fields))
 
     def top_words(self, count: int) -> pa.Array:
-        attention = self._reading.word_attention, self._reading.sentence_attention
+        attention = self._inference.word_attention, self._inference.sentence_attention
         words, scores, offsets = selection.top_words(
             self._segments.keys, *attention, *self._batch[1:], count
         )
@@ -163,11 +151,11 @@ class _Reasons:
         every = np.arange(len(batch.ids))
         words = structs(
             **self._spans(every, every, batch.word_offsets()),
-            attention=numbers(self._reading.word_attention),
+            attention=numbers(self._inference.word_attention),
         )
         sentences = structs(
             **self._spans(bounds[:-1], bounds[1:] - 1, batch.document_offsets),
-            attention=numbers(self._reading.sentence_attention),
+            attention=numbers(self._inference.sentence_attention),
             contribution=numbers(terms),
             words=lists(bounds, words),
         )
@@ -183,7 +171,7 @@ class _Reasons:
             "index": numbers(index.astype(np.int32)),
             **self._spans(first, last, offsets),
             "text": self._quote(first, last),
-            "attention": numbers(self._reading.sentence_attention[sentences]),
+            "attention": numbers(self._inference.sentence_attention[sentences]),
             "contribution": numbers(terms),
         }
 
@@ -199,6 +187,13 @@ class _Reasons:
     def _quote(self, first_words: np.ndarray, last_words: np.ndarray) -> pa.Array:
         text, spans = self._segments.text, self._segments.spans
         return strings(*selection.quote(text, spans, first_words, last_words))
+
+
+def _top_classes(logits: np.ndarray) -> np.ndarray:
+    """[documents, up to _TOP_SCORES], best first."""
+    classes = logits.shape[1]
+    rows, count = np.arange(len(logits) + 1) * classes, min(_TOP_SCORES, classes)
+    return selection.top_of_ranges(logits.ravel(), rows, count)[0].reshape(-1, count) % classes
 
 
 def _best_first(chosen: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

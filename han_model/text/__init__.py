@@ -1,0 +1,1 @@
+"""From UTF-8 bytes to ragged word ids."""

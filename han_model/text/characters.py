@@ -10,7 +10,7 @@ import regex
 from han_model.runtime.compiling import inlined
 
 # A character's entry holds its lower case in the low bits and its kinds above them.
-LOWER_CASE = (1 << 18) - 1
+LOWER_CASE = (1 << 18) - 1  # 18 bits cover the four planes of Unicode that hold scripts
 (
     SPACE,
     LETTER,
@@ -53,7 +53,7 @@ _KINDS = {
 
 @functools.cache
 def character_table() -> np.ndarray:
-    """One entry a code point, for the four planes that hold scripts."""
+    """One entry a code point."""
     table = np.arange(LOWER_CASE + 1, dtype=np.uint32)
     everything = table.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
     for match in regex.finditer(r"\p{Changes_When_Lowercased}", everything):

@@ -10,8 +10,8 @@ import numpy as np
 from han_model.runtime.compiling import compiled, inlined
 from han_model.text.characters import LOWER_CASE, character
 
-EMPTY_KEY = 0x243F6A8885A308D3
-_MULTIPLIER = 0x5851F42D4C957F2D
+EMPTY_KEY = 0x243F6A8885A308D3  # an arbitrary start: the first bits of pi's fraction
+_MULTIPLIER = 0x5851F42D4C957F2D  # of Knuth's 64-bit congruential generator
 
 
 class KeyTable(NamedTuple):
@@ -60,20 +60,17 @@ def _insert(table: KeyTable, keys: np.ndarray, values: np.ndarray) -> None:
 
 
 @compiled
-def _find_each(table: KeyTable, keys: np.ndarray, values: np.ndarray) -> None:
+def find_all(table: KeyTable, keys: np.ndarray) -> np.ndarray:
+    values = np.empty(len(keys), np.int32)
     for i in range(len(keys)):
         values[i] = find(table, keys[i])
+    return values
 
 
-def key_table(keys: np.ndarray, values: np.ndarray) -> KeyTable:
-    """The values of a repeated key are combined as bit flags."""
+def key_table(keys: np.ndarray, values: np.ndarray | None = None) -> KeyTable:
+    """By default the values count from 1. Those of a repeated key are combined as bit flags."""
+    values = np.arange(1, len(keys) + 1) if values is None else values
     slots = 1 << (2 * len(keys)).bit_length()
     table = KeyTable(np.zeros(slots, np.int64), np.zeros(slots, np.int32))
     _insert(table, keys, values.astype(np.int32))
     return table
-
-
-def find_all(table: KeyTable, keys: np.ndarray) -> np.ndarray:
-    values = np.empty(len(keys), np.int32)
-    _find_each(table, keys, values)
-    return values

@@ -1,19 +1,13 @@
-"""Punkt's parameters: learnt by NLTK, stored with a model, and indexed for the compiled rules."""
+"""Punkt's parameters: learnt by NLTK, and stored with a model."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import regex
 
-from han_model.errors import UsageError
-from han_model.runtime.compiling import compiled
-from han_model.text.characters import character_table, utf8_arrays
-from han_model.text.keys import KeyTable, extend, key_of, key_table
-from han_model.text.punkt_rules import ABBREVIATION, COLLOCATION, NUMBER_KEY, STARTER
+from han_model.errors import Setting, UsageError
 
 # Forms that are hardly ever a whole word, in English and its larger neighbours.
 COMMON_ABBREVIATIONS = """
@@ -23,7 +17,6 @@ vol vols pp ch jan feb aug sept sep oct nov dec a.m p.m u.s u.s.a u.k u.n d.c l.
 z.b bzw usw ggf evtl inkl vgl nr str d.h u.a mio mrd mme mlle sra dra ud uds
 """.split()  # noqa: SIM905
 PARAGRAPH_END = regex.compile(r"<br ?/?>|\n\s*\n", regex.IGNORECASE)
-_NUMBER = "##number##"
 
 
 @dataclass(frozen=True)
@@ -36,16 +29,18 @@ class Punkt:
     @classmethod
     def learn(cls, texts: Iterable[str], language: str | None = None) -> "Punkt":
         """Train on the texts, adding to the common abbreviations or an installed language."""
-        from nltk.tokenize import punkt  # takes a second, and labelling does not need it
+        from nltk.data import find  # takes a second, and labelling does not need it
+        from nltk.tokenize import punkt
 
         start = cls().to_nltk()
         if language:
             try:
-                start = punkt.PunktTokenizer(language)._params
-            except (LookupError, ValueError):
+                start = punkt.load_punkt_params(find(f"tokenizers/punkt_tab/{language}/"))
+            except (LookupError, OSError, ValueError):
                 raise UsageError(
                     f"Punkt's {language!r} is not installed: run `python -m nltk.downloader "
-                    "punkt_tab`, or leave out --punkt_language"
+                    "punkt_tab`, or leave out ",
+                    Setting("punkt_language"),
                 ) from None
         trainer = punkt.PunktTrainer()
         given = set(start.abbrev_types)
@@ -73,20 +68,6 @@ class Punkt:
         parameters.ortho_context.update(self.orthography)
         return parameters
 
-    def index(self) -> KeyTable:
-        firsts, seconds = (_keys([pair[side] for pair in self.collocations]) for side in (0, 1))
-        _pair_up(firsts, seconds)
-        facts: list[tuple[np.ndarray, np.ndarray | int]] = [
-            (_keys(self.abbreviations), ABBREVIATION),
-            (_keys(self.sentence_starters), STARTER),
-            (_keys(list(self.orthography)), np.array(list(self.orthography.values()), np.int32)),
-            (firsts, COLLOCATION),
-        ]
-        return key_table(
-            np.concatenate([keys for keys, _ in facts]),
-            np.concatenate([np.broadcast_to(flags, len(keys)) for keys, flags in facts]),
-        )
-
 
 def _convincing(abbreviations: set[str], sample: str) -> set[str]:
     """Drop the ordinary words that Punkt takes for abbreviations on the evidence of one use."""
@@ -97,23 +78,3 @@ def _convincing(abbreviations: set[str], sample: str) -> set[str]:
         if regex.fullmatch(r"(\p{L}{1,2}\.)+\p{L}{1,2}", word)
         or (uses[word + "."] >= 5 and uses[word + "."] >= 10 * uses[word])
     }
-
-
-def _keys(types: list[str]) -> np.ndarray:
-    keys = np.empty(len(types), np.int64)
-    _hash_each(*utf8_arrays(pa.array(types, pa.string())), character_table(), keys)
-    if _NUMBER in types:
-        keys[keys == keys[types.index(_NUMBER)]] = NUMBER_KEY
-    return keys
-
-
-@compiled
-def _hash_each(text: np.ndarray, bounds: np.ndarray, table: np.ndarray, keys: np.ndarray) -> None:
-    for i in range(len(keys)):
-        keys[i] = key_of(text, bounds[i], bounds[i + 1], table)
-
-
-@compiled
-def _pair_up(firsts: np.ndarray, seconds: np.ndarray) -> None:
-    for i in range(len(firsts)):
-        firsts[i] = extend(extend(firsts[i], COLLOCATION), seconds[i])

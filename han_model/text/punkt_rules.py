@@ -7,6 +7,7 @@ a run of text without white space or the characters of an unspaced script, such 
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from han_model.runtime.compiling import compiled, inlined
 from han_model.text.characters import (
@@ -22,13 +23,17 @@ from han_model.text.characters import (
     UPPER,
     byte,
     character,
+    character_table,
+    utf8_arrays,
 )
-from han_model.text.keys import KeyTable, extend, find, key_of
+from han_model.text.keys import KeyTable, extend, find, key_of, key_table
+from han_model.text.punkt import Punkt
 
-# What is known of a type. The low bits are NLTK's: where it was seen, and in which case.
+# What is known of a type (a word in lower case). The low bits are NLTK's orthographic
+# context: where in a sentence it was seen, and in which case.
 _UPPER_INSIDE, _SEEN_UPPER, _LOWER_AT_START, _SEEN_LOWER = 0b100, 0b1110, 0b10000, 0b1110000
 ABBREVIATION, STARTER, COLLOCATION = 1 << 7, 1 << 8, 1 << 9
-NUMBER_KEY = 1
+NUMBER_KEY, _NUMBER = 1, "##number##"  # every number is one type, with this key and NLTK's name
 
 _DOT, _COMMA, _HYPHEN, _COLON, _SEMICOLON, _LESS_THAN, _SLASH, _GREATER_THAN = b".,-:;</>"
 _B, _R, _BLANK = b"br "
@@ -40,9 +45,43 @@ class _Token(NamedTuple):
     key_as_next: int  # an abbreviation keeps its full stop when it follows
     first: int  # its first character's entry
     has_stop: bool
-    ends: bool  # before the next token has had its say
+    ends: bool  # whether it ends a sentence, judged without the next token
     is_initial: bool
     is_punctuation: bool
+
+
+def index_punkt(punkt: Punkt) -> KeyTable:
+    """What is known of each type, and of each pair of types, as the flags above."""
+    sides = (_keys([pair[side] for pair in punkt.collocations]) for side in (0, 1))
+    facts: list[tuple[np.ndarray, np.ndarray | int]] = [
+        (_keys(punkt.abbreviations), ABBREVIATION),
+        (_keys(punkt.sentence_starters), STARTER),
+        (_keys(list(punkt.orthography)), np.array(list(punkt.orthography.values()), np.int32)),
+        (np.array(list(map(_pair_key, *sides)), np.int64), COLLOCATION),
+    ]
+    return key_table(
+        np.concatenate([keys for keys, _ in facts]),
+        np.concatenate([np.broadcast_to(flags, len(keys)) for keys, flags in facts]),
+    )
+
+
+def _keys(types: list[str]) -> np.ndarray:
+    keys = np.empty(len(types), np.int64)
+    _hash_each(*utf8_arrays(pa.array(types, pa.string())), character_table(), keys)
+    if _NUMBER in types:
+        keys[keys == keys[types.index(_NUMBER)]] = NUMBER_KEY
+    return keys
+
+
+@compiled
+def _hash_each(text: np.ndarray, bounds: np.ndarray, table: np.ndarray, keys: np.ndarray) -> None:
+    for i in range(len(keys)):
+        keys[i] = key_of(text, bounds[i], bounds[i + 1], table)
+
+
+@compiled
+def _pair_key(first: int, second: int) -> int:
+    return extend(extend(first, COLLOCATION), second)
 
 
 @inlined
@@ -147,7 +186,7 @@ def _starts_sentence(token: _Token, facts: int) -> int:
 def _ends_before(token: _Token, following: _Token, known: KeyTable) -> bool:
     if not token.has_stop:
         return token.ends
-    if find(known, extend(extend(token.key, COLLOCATION), following.key_as_next)):
+    if find(known, _pair_key(token.key, following.key_as_next)):
         return False
     facts = find(known, following.key_as_next)
     starts, capital = _starts_sentence(following, facts), bool(following.first & UPPER)

@@ -86,13 +86,22 @@ def scan(
     sentence_offsets: np.ndarray,
     document_offsets: np.ndarray,
 ) -> tuple[int, int]:
-    """Fill the last four arrays, which have room for a token a byte. Returns tokens, sentences."""
+    """Fill the last four arrays, which have room for a token a byte. Returns tokens, sentences.
+
+    Punkt judges a whole chunk (a run without white space) at once, and may end the sentence
+    ahead of the scan, at `cut`. Three more byte positions keep track of this:
+
+    - `chunk_start`: where the chunk that holds `at` began, since Punkt looks back that far;
+    - `judged_to`: the end of the last chunk judged, so that "U.S.A." is judged only once;
+    - `closed_to`: the end of the marks and brackets after a full stop such as 。, which needs
+      no judging. They belong to its sentence, and cannot end another.
+    """
     tokens = sentences = 0
     for document in range(len(bounds) - 1):
         document_offsets[document] = sentences
         at, end = bounds[document], bounds[document + 1]
         cut = at  # the first token from this byte on starts a sentence
-        chunk = judged = closed = at
+        chunk_start = judged_to = closed_to = at
         line_ends = previous = 0
         while at < end:
             entry, following = character(text, at, end, table)
@@ -105,10 +114,10 @@ def scan(
                     line_ends += code == _LINE_FEED or lone_return
                     if line_ends > 1 or code in (_FORM_FEED, _PARAGRAPH_SEPARATOR):
                         cut = at
-                chunk = at = following
+                chunk_start = at = following
                 continue
             elif line_break_tag(text, at, end):
-                cut = chunk = at = at + line_break_tag(text, at, end)
+                cut = chunk_start = at = at + line_break_tag(text, at, end)
                 continue
             else:
                 key, at = _single(text, at, end, table)
@@ -122,14 +131,15 @@ def scan(
             spans[tokens, 0], spans[tokens, 1] = start, at
             tokens += 1
 
-            if entry & (FULL_STOP | PUNKT_END) and start >= closed:
+            if entry & (FULL_STOP | PUNKT_END) and start >= closed_to:
                 if entry & FULL_STOP or previous & UNSPACED:
-                    cut = closed = _unspaced_end(text, at, end, table)
-                elif start >= judged:
-                    found, judged = sentence_end(text, max(chunk, closed), end, table, punkt)
+                    cut = closed_to = _unspaced_end(text, at, end, table)
+                elif start >= judged_to:
+                    first = max(chunk_start, closed_to)
+                    found, judged_to = sentence_end(text, first, end, table, punkt)
                     cut = found if found >= 0 else cut
             elif entry & UNSPACED:
-                chunk = at
+                chunk_start = at
             line_ends, previous = 0, entry
     document_offsets[len(bounds) - 1] = sentences
     sentence_offsets[sentences] = tokens

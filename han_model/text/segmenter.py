@@ -10,6 +10,7 @@ from han_model.text.batch import Batch
 from han_model.text.characters import character_table, utf8_arrays
 from han_model.text.keys import find_all, key_table
 from han_model.text.punkt import Punkt
+from han_model.text.punkt_rules import index_punkt
 from han_model.text.scanner import scan
 
 UNKNOWN_ID = 0
@@ -39,30 +40,22 @@ class Segmenter:
 
     def __init__(self, punkt: Punkt, vocabulary: Sequence[str] = ()) -> None:
         self.punkt, self.vocabulary = punkt, list(vocabulary)
-        self._punkt_index = punkt.index()
-        self._ids = key_table(np.empty(0, np.int64), np.empty(0))
+        self._punkt_index = index_punkt(punkt)
+        self._ids = key_table(np.empty(0, np.int64))
         keys = self(pa.array(self.vocabulary, pa.string())).keys
         if not len(np.unique(keys)) == len(keys) == len(self.vocabulary):
             raise ValueError("the vocabulary's entries are not distinct single words")
-        self._ids = key_table(keys, np.arange(1, len(keys) + 1))
+        self._ids = key_table(keys)
 
     def __call__(self, texts: pa.StringArray) -> Segments:
         text, bounds = utf8_arrays(texts)
-        # Pages that the scanner does not reach are never made real.
+        # Room for a token a byte. The pages that the scanner never writes to take no memory.
         room = int(bounds[-1] - bounds[0])
         keys, spans = np.empty(room, np.int64), np.empty((room, 2), np.int32)
         sentence_offsets = np.empty(room + 1, np.int64)
         document_offsets = np.empty(len(bounds), np.int64)
-        words, sentences = scan(
-            text,
-            bounds,
-            character_table(),
-            self._punkt_index,
-            keys,
-            spans,
-            sentence_offsets,
-            document_offsets,
-        )
+        outputs = keys, spans, sentence_offsets, document_offsets
+        words, sentences = scan(text, bounds, character_table(), self._punkt_index, *outputs)
         ids = find_all(self._ids, keys[:words])
         batch = Batch(ids, sentence_offsets[: sentences + 1], document_offsets)
         return Segments(batch, text, bounds, keys[:words], spans[:words])

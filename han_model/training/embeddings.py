@@ -11,10 +11,10 @@ from sklearn.utils.extmath import randomized_svd
 from han_model.errors import UsageError
 from han_model.text.batch import Batch
 from han_model.text.segmenter import UNKNOWN_ID, Segmenter
-from han_model.training.linear import count_matrix
+from han_model.training.teachers.linear import count_matrix
 
-DEVIATION = 0.3
-_TOPIC_DOCUMENTS = 100_000
+DEVIATION = 0.3  # of a starting vector's features, wherever it comes from
+_TOPIC_DOCUMENTS = 100_000  # a sample, which bounds the SVD's time
 _LONGEST_LINE = 10_000  # gensim ignores the words past this
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 
 CELLS = ("gru", "lstm")
 POOLINGS = ("attention", "featurewise", "mean", "max")
@@ -15,7 +15,7 @@ class Recipe:
     hidden: int = 48
     embedding: int = 192
     max_words: int = 100_000
-    max_rounds: int = 24
+    max_rounds: int = 24  # epochs
     seed: int = 0
     embeddings: str | None = None  # a word2vec or GloVe file
     punkt_language: str | None = None
@@ -23,22 +23,23 @@ class Recipe:
     word2vec_words: int = 30_000_000  # read in all, unless unlabelled text asks for more
     learning_rate: float = 3e-3
     embedding_rate: float = 1e-4  # any faster, and rare words memorise their documents' labels
-    taught_embedding_rate: float = 2e-3
+    student_embedding_rate: float = 2e-3
     head_rate: float = 1.5e-2  # states lie within 1, so confident logits need large weights
     dropout: float = 0.35
     sentence_removal: float = 0.25
     word_removal: float = 0.15
     word_masking: float = 0.05  # these become the unknown word, which is how it is learnt
     topic_share: float = 1 / 3  # of the embedding; word2vec makes the rest
-    teacher: bool = True
+    teacher: bool = True  # whether to try distillation on a small corpus
     averaging: float = 0.25  # the share of the steps so far that the weights are averaged over
-    patience: int = 6
+    patience: int = 6  # epochs without a lower validation loss before stopping
 
     def __post_init__(self) -> None:
-        if self.cell not in CELLS or self.pooling not in POOLINGS:
-            raise UsageError(f"cell must be one of {CELLS}, and pooling one of {POOLINGS}")
+        for name, choices in (("cell", CELLS), ("pooling", POOLINGS)):
+            if getattr(self, name) not in choices:
+                raise UsageError(Setting(name), f" must be one of {', '.join(choices)}")
         for name in ("hidden", "embedding", "max_words", "max_rounds"):
             if getattr(self, name) < 1:
-                raise UsageError(f"--{name} must be 1 or more")
+                raise UsageError(Setting(name), " must be 1 or more")
         if self.seed < 0:
-            raise UsageError("--seed must be 0 or more")
+            raise UsageError(Setting("seed"), " must be 0 or more")

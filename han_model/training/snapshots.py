@@ -22,13 +22,14 @@ class Snapshots:
             safetensors.torch.save_file(tensors, partial := self._file("next"), metadata)
             os.replace(partial, self._file(name))
 
-    def load(self, name: str) -> tuple[dict[str, Tensor], Any] | None:
+    def load(self, name: str) -> tuple[dict[str, Tensor], Any]:
+        """The tensors and the notes. Without a snapshot there are no tensors."""
         if not self._folder or not self._file(name).exists():
-            return None
+            return {}, None
         with safetensors.safe_open(self._file(name), "pt") as file:
             metadata = file.metadata()
         if metadata["identity"] != self._identity:
-            return None
+            return {}, None
         return safetensors.torch.load(self._file(name).read_bytes()), json.loads(metadata["notes"])
 
     def remove(self) -> None:

@@ -16,8 +16,9 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
+from han_model.checkpoint import Shape
 from han_model.kernels.gpu.choice import kernel_error
-from han_model.network import Level, Shape
+from han_model.network import Level
 
 
 class AbsentCard:

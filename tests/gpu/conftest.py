@@ -19,7 +19,7 @@ def device(monkeypatch):
     """A network on this device gets a GPU's back ends, and its new buffers are full of NaN."""
     monkeypatch.setattr(gpu_choice, "_training_faults", {})
     if DEVICE == "cpu":
-        monkeypatch.setattr("han_model.network.encoder_for", _as_on_a_gpu)
+        monkeypatch.setattr("han_model.kernels.encoder_for", _as_on_a_gpu)
         _watch_memory(monkeypatch)
     torch.use_deterministic_algorithms(True, warn_only=True)  # which fills them
     yield DEVICE

@@ -5,10 +5,10 @@ import torch
 from torch.testing import assert_close
 
 from han_model import UsageError
-from han_model.kernels import describe
-from han_model.kernels.gpu import choice as gpu_choice
+from han_model.frozen import FrozenHan
 from han_model.kernels.gpu import encoder as gpu
 from han_model.kernels.gpu.choice import LARGEST_HIDDEN, gpu_encoder
+from han_model.network import Han
 from han_model.runtime.devices import choose_device
 from tests.model.oracle import batch_of, oracle_logits
 from tests.model.test_network import WORDS, network
@@ -17,9 +17,9 @@ from tests.model.test_network import WORDS, network
 def assert_falls_back(model, device, reason):
     batch = batch_of([[3, 1], [2]], WORDS)
     expected = oracle_logits(model, batch).float()
-    assert_close(model.to(device).freeze()(batch).logits.cpu(), expected, atol=1e-4, rtol=0)
-    path = describe(model.words.encoder(), model.sentences.encoder())
-    assert path.startswith("PyTorch reference") and reason in path
+    frozen = FrozenHan(model.to(device))
+    assert_close(frozen(batch).logits.cpu(), expected, atol=1e-4, rtol=0)
+    assert frozen.path.startswith("PyTorch reference") and reason in frozen.path
 
 
 def after_each_launch(monkeypatch, kernel, fault):
@@ -35,8 +35,8 @@ def after_each_launch(monkeypatch, kernel, fault):
 
 @pytest.mark.parametrize("level", ["words", "sentences"])
 def test_a_trained_model_passes_the_whole_trial(sentiment, device, level, caplog):
-    weights = getattr(sentiment.checkpoint.network().to(device), level).weights()
-    assert describe(gpu_encoder(weights, frozen=True)) == "Triton kernels"
+    weights = getattr(Han.from_checkpoint(sentiment.checkpoint).to(device), level).weights()
+    assert gpu_encoder(weights, frozen=True).path == "Triton kernels"
     assert not caplog.text
 
 
@@ -77,7 +77,7 @@ def test_a_wrong_kernel_is_not_used(device, short_trial, monkeypatch, caplog, ou
 def test_wrong_gradients_are_found_once(device, short_trial, monkeypatch, caplog):
     after_each_launch(monkeypatch, gpu.recur_backward, lambda *arguments: arguments[-1].mul_(1.1))
     level = network().to(device).words
-    assert all("off by" in describe(level.encoder()) for _ in range(3))
+    assert all("off by" in level.encoder().path for _ in range(3))
     assert len(caplog.records) == 1
 
 
@@ -85,7 +85,7 @@ def test_wrong_gradients_are_found_once(device, short_trial, monkeypatch, caplog
 def test_the_trial_leaves_its_caller_alone(device, short_trial, frozen):
     level, seed = network().to(device).words, torch.get_rng_state()
     with torch.inference_mode():
-        assert not isinstance(gpu_encoder(level.weights(), frozen), gpu_choice.Fallback)
+        assert gpu_encoder(level.weights(), frozen).path.startswith("Triton")
     assert torch.equal(seed, torch.get_rng_state())
     assert all(parameter.grad is None for parameter in level.parameters())
 

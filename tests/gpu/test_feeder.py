@@ -12,7 +12,6 @@ from torch.testing import assert_close
 
 from han_model import Classifier
 from han_model.kernels.gpu.feeder import Feeder, words_at_once
-from han_model.network import Shape
 from tests.model.oracle import batch_of
 from tests.support import random_checkpoint
 
@@ -22,7 +21,7 @@ BATCHES = [batch_of([[n], [], [1] * (11 - n) + [1]], 20, seed=n) for n in range(
 
 class Card:
     def __init__(self, room=np.inf):
-        self.read = Classifier(random_checkpoint(), "cpu").read
+        self.infer = Classifier(random_checkpoint(), "cpu").infer
         self.room, self.sizes, self.held = room, [], lambda: None
         self.busy, self.free = threading.Event(), threading.Event()
         self.free.set()
@@ -36,10 +35,10 @@ class Card:
             tensor = torch.empty(1)
             self.held = weakref.ref(tensor)
             raise torch.OutOfMemoryError
-        return self.read(batch)
+        return self.infer(batch)
 
-    def check(self, reading, batch):
-        assert_close(tuple(reading), tuple(self.read(batch)), atol=1e-3, rtol=0)
+    def check(self, output, batch):
+        assert_close(tuple(output), tuple(self.infer(batch)), atol=1e-3, rtol=0)
 
 
 def arrive_while_busy(feeder, card):
@@ -91,7 +90,7 @@ def test_a_document_that_cannot_fit_is_an_error_and_the_feeder_goes_on():
 
 def test_a_failure_reaches_every_caller():
     card = Card()
-    card.read = lambda batch: 1 / 0
+    card.infer = lambda batch: 1 / 0
     for future in arrive_while_busy(Feeder(card, 1000), card):
         assert isinstance(future.exception(), ZeroDivisionError)
 
@@ -102,6 +101,6 @@ def test_a_batch_without_documents():
 
 
 def test_batches_shrink_with_the_memory_and_grow_only_so_far():
-    narrow, wide = Shape(1, 1, 1, 32), Shape(1, 1, 1, 64)
+    narrow, wide = 32, 64
     assert words_at_once(narrow, 2**30) == words_at_once(wide, 2**31) < words_at_once(narrow, 2**31)
     assert words_at_once(narrow, 2**40) == words_at_once(narrow, 2**41)

@@ -32,8 +32,8 @@ def test_the_job_gives_the_cpus_results(tmp_path, request):
     label_corpus(tmp_path / "in", model, tmp_path / "gpu", device="auto", workers=2)
 
     used = shared_classifier(open_model(model)[0], "cuda")
-    assert used.path == "cuda, Triton kernels" and isinstance(used._read, Feeder)
-    assert used._read._thread._threads, "the job did not use this model"
+    assert used.path == "cuda, Triton kernels" and isinstance(used._infer, Feeder)
+    assert used._infer._thread._by_process, "the job did not use this model"
     found, expected = read_rows(tmp_path / "gpu"), read_rows(tmp_path / "cpu")
     assert len(found) == 6
     for ours, right in zip(found, expected, strict=True):
@@ -45,8 +45,8 @@ def test_the_benchmark_checks_both_contestants(monkeypatch):
     model = Classifier(random_checkpoint(), "auto")
     documents = model.segment(to_arrow([*example_texts(), ""])).batch
     assert benchmark.check(model, documents)
-    read = model.read
-    monkeypatch.setattr(model, "read", lambda b: read(b)._replace(logits=1.5 * read(b).logits))
+    infer = model.infer
+    monkeypatch.setattr(model, "infer", lambda b: infer(b)._replace(logits=1.5 * infer(b).logits))
     assert not benchmark.check(model, documents)
 
 

@@ -7,14 +7,15 @@ import torch
 from torch.testing import assert_close
 
 from han_model import Classifier
-from han_model.kernels import describe
+from han_model.frozen import FrozenHan
 from han_model.kernels.gpu import encoder as gpu
 from han_model.kernels.gpu.choice import LARGEST_HIDDEN, kernel_error
 from han_model.kernels.reference import ReferenceEncoder
-from han_model.summary.summariser import probabilities
-from han_model.training.learner import Learner, logits_of
-from han_model.training.lessons import Lesson
+from han_model.network import Han
+from han_model.summary.labels import probabilities
+from han_model.training.data.batches import TrainingBatch
 from han_model.training.recipe import POOLINGS, Recipe
+from han_model.training.state import TrainState, logits_of
 from tests.model.oracle import batch_of, oracle_logits
 from tests.model.test_network import WORDS, network
 from tests.support import example_texts
@@ -43,12 +44,14 @@ def test_a_trained_model_matches_nn_gru_and_the_cpu(sentiment, device):
     model = Classifier(sentiment.checkpoint, device)
     assert model.path == f"{device}, Triton kernels"
     batch = model.segment(pa.array(example_texts())).batch
-    reading, checkpoint = model.read(batch), model.checkpoint
-    logits = oracle_logits(checkpoint.network(), batch) / checkpoint.calibration.temperature
+    output, checkpoint = model.infer(batch), model.checkpoint
+    logits = (
+        oracle_logits(Han.from_checkpoint(checkpoint), batch) / checkpoint.calibration.temperature
+    )
     assert_close(
         probabilities(reading.logits, False), logits.softmax(1).float().numpy(), atol=5e-3, rtol=0
     )
-    for ours, expected in zip(reading, sentiment.read(batch), strict=True):
+    for ours, expected in zip(output, sentiment.infer(batch), strict=True):
         assert_close(ours, expected, atol=5e-3, rtol=5e-3)
 
 
@@ -56,15 +59,16 @@ def test_a_trained_model_matches_nn_gru_and_the_cpu(sentiment, device):
 def test_every_pooling_uses_a_kernel(device, pooling):
     model, batch = network(pooling=pooling), batch_of(SHAPES, WORDS)
     expected = oracle_logits(model, batch).float()
-    assert_close(model.to(device).freeze()(batch).logits.cpu(), expected, atol=2e-3, rtol=0)
-    assert describe(model.words.encoder()).startswith("Triton")
+    frozen = FrozenHan(model.to(device))
+    assert_close(frozen(batch).logits.cpu(), expected, atol=2e-3, rtol=0)
+    assert frozen.path.startswith("Triton")
 
 
 @pytest.mark.parametrize("frozen", [True, False])
 @pytest.mark.parametrize("shapes", [[[]], [[2], [], [3]]])
 def test_an_empty_document_gets_the_bias(device, shapes, frozen):
     model = network().to(device)
-    logits = (model.freeze() if frozen else model)(batch_of(shapes, WORDS)).logits
+    logits = (FrozenHan(model) if frozen else model)(batch_of(shapes, WORDS)).logits
     assert_close(logits[shapes.index([])], model.head.bias)
 
 
@@ -88,8 +92,9 @@ def test_huge_inputs_and_scores_do_not_overflow(device):
         model.words.input.bias[::5], model.words.input.bias[1::5] = 1e5, -1e5
         model.words.attention_bias[:2], model.words.context[:2] = 30, 300
     expected = oracle_logits(model, batch).float()
-    assert_close(model.to(device).freeze()(batch).logits.cpu(), expected, atol=5e-3, rtol=0)
-    assert describe(model.words.encoder()) == "Triton kernels"
+    frozen = FrozenHan(model.to(device))
+    assert_close(frozen(batch).logits.cpu(), expected, atol=5e-3, rtol=0)
+    assert frozen.path == "Triton kernels"
 
 
 def test_a_row_past_two_to_the_31_is_reached(device):
@@ -107,19 +112,19 @@ def test_a_row_past_two_to_the_31_is_reached(device):
 def test_inference_never_waits_for_a_value_from_the_card(monkeypatch):
     """Tensors on the meta device have shapes but no values, so asking for one raises."""
     monkeypatch.setattr(gpu, "_launch", lambda *arguments, **settings: None)
-    monkeypatch.setattr("han_model.network.encoder_for", lambda w, frozen: gpu.FrozenGpuEncoder(w))
-    output = network().to("meta").freeze()(batch_of(SHAPES, WORDS))
+    monkeypatch.setattr("han_model.kernels.encoder_for", lambda w, frozen: gpu.FrozenGpuEncoder(w))
+    output = FrozenHan(network().to("meta"))(batch_of(SHAPES, WORDS))
     assert all(tensor.is_meta for tensor in output)
 
 
 def test_training_learns_and_its_state_moves_between_devices(device):
     batch, recipe = batch_of([[2, 1], [2], [1]], WORDS), Recipe()
-    lesson = Lesson(batch, np.eye(3, dtype=np.float32))
-    start, learner = network(), Learner(network().to(device), recipe, multi_label=False)
-    learner.learn(lesson)
-    resumed = Learner(network().to(device), recipe, multi_label=False)
-    resumed.restore({name: value.cpu() for name, value in learner.state().items()})
-    resumed.learn(lesson)
+    labelled = TrainingBatch(batch, np.eye(3, dtype=np.float32))
+    start, state = network(), TrainState(network().to(device), recipe, multi_label=False)
+    state.step(labelled)
+    resumed = TrainState(network().to(device), recipe, multi_label=False)
+    resumed.restore({name: value.cpu() for name, value in state.tensors().items()})
+    resumed.step(labelled)
 
     on_the_host = copy.deepcopy(resumed.network).cpu()
     before, after = (oracle_logits(model, batch) for model in (start, on_the_host))

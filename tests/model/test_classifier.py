@@ -13,6 +13,8 @@ import torch
 
 from han_model import Classifier, UsageError, classifier
 from han_model.checkpoint import FILES, Calibration, load_checkpoint
+from han_model.errors import Setting
+from han_model.network import Han
 from tests.model.oracle import oracle_logits
 from tests.support import EXAMPLES, example_texts, random_checkpoint
 
@@ -30,7 +32,7 @@ def test_the_shipped_model_labels_the_examples(sentiment):
 
 def test_the_shipped_model_matches_nn_gru_in_float64(sentiment):
     batch = sentiment.segment(pa.array(example_texts())).batch
-    logits = oracle_logits(sentiment.checkpoint.network(), batch)
+    logits = oracle_logits(Han.from_checkpoint(sentiment.checkpoint), batch)
     expected = (logits / sentiment.checkpoint.calibration.temperature).softmax(1).amax(1)
     found = [one.confidence for one in sentiment.predict(example_texts())]
     assert found == pytest.approx(expected.tolist(), abs=2e-3)
@@ -145,6 +147,30 @@ def test_a_damaged_model_is_refused(tmp_path, name, harm):
     file.unlink() if harm == "delete" else file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(UsageError, match=r"is damaged|no model at"):
         Classifier.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change", [{"hidden": 17}, {"embedding": 9}, {"cell": "lstm"}, {"pooling": "featurewise"}]
+)
+def test_a_shape_that_is_not_the_weights_is_refused(tmp_path, change):
+    checkpoint = random_checkpoint()
+    shape = dataclasses.replace(checkpoint.shape, **change)
+    dataclasses.replace(checkpoint, shape=shape).save(tmp_path)
+    with pytest.raises(UsageError, match=r"is damaged \(its shape does not match its weights\)"):
+        load_checkpoint(tmp_path)
+
+
+def test_a_model_is_saved_and_loaded_through_any_store():
+    made, store = random_checkpoint(), {}
+    made.save("memory://models/one/", write=store.__setitem__)
+    assert list(store)[-1] == "memory://models/one/config.json"
+    assert load_checkpoint("memory://models/one", store.__getitem__).hash == made.hash
+
+
+def test_an_error_names_the_setting_as_python_spells_it(sentiment):
+    with pytest.raises(UsageError, match=r"^top_words must") as caught:
+        sentiment.predict(["Fine."], top_words=0)
+    assert Setting("top_words") in caught.value.args
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -10,8 +10,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from han_model.kernels.operation import GATES
-from han_model.network import Han, Shape
+from han_model.checkpoint import GATES, Shape
+from han_model.frozen import FrozenHan
+from han_model.network import Han
 from han_model.training.recipe import POOLINGS
 from tests.model.oracle import batch_of, oracle_logits
 
@@ -37,7 +38,7 @@ def test_fused_paths_match_nn_gru(shapes, hidden):
     model, batch = network(hidden), batch_of(shapes, WORDS)
     expected = oracle_logits(model, batch).float()
     assert_close(model(batch).logits, expected, atol=2e-4, rtol=0)
-    assert_close(model.freeze()(batch).logits, expected, atol=1e-3, rtol=0)
+    assert_close(FrozenHan(model)(batch).logits, expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("cell", GATES)
@@ -65,7 +66,7 @@ def test_fused_gradients_match_autograd(shapes, hidden):
 @settings(max_examples=15)
 @given(shapes=documents)
 def test_a_document_does_not_depend_on_its_batch(shapes):
-    model, batch = network().freeze(), batch_of(shapes, WORDS)
+    model, batch = FrozenHan(network()), batch_of(shapes, WORDS)
     alone = [model(batch.take(np.array([n]))).logits for n in range(batch.documents)]
     assert_close(model(batch).logits.softmax(1), torch.cat(alone).softmax(1), atol=1e-4, rtol=0)
 
@@ -73,7 +74,7 @@ def test_a_document_does_not_depend_on_its_batch(shapes):
 @pytest.mark.parametrize("pooling", POOLINGS)
 def test_attention_adds_up_to_one_in_each_sequence(pooling):
     batch = batch_of([[9, 1, 2], [1], [5, 30]], WORDS)
-    output = network(pooling=pooling).freeze()(batch)
+    output = FrozenHan(network(pooling=pooling))(batch)
     for attention, offsets in [
         (output.word_attention, batch.sentence_offsets),
         (output.sentence_attention, batch.document_offsets),
@@ -84,14 +85,14 @@ def test_attention_adds_up_to_one_in_each_sequence(pooling):
 @pytest.mark.parametrize("cell", GATES)
 @pytest.mark.parametrize("shapes", [[[]], [[2], [], [3]]])
 def test_an_empty_document_gets_the_bias(shapes, cell):
-    model = network(cell=cell).freeze()
+    model = FrozenHan(network(cell=cell))
     assert_close(model(batch_of(shapes, WORDS)).logits[shapes.index([])], model.head.bias)
 
 
 def test_dropout_is_off_at_inference():
     model, batch = network(dropout=0.5), batch_of([[4, 5]], WORDS)
     assert not torch.equal(model(batch).logits, model(batch).logits)
-    assert_close(model.freeze()(batch).logits, network().freeze()(batch).logits)
+    assert_close(FrozenHan(model)(batch).logits, FrozenHan(network())(batch).logits)
 
 
 def test_huge_weights_do_not_overflow_the_integer_products():
@@ -103,7 +104,7 @@ def test_huge_weights_do_not_overflow_the_integer_products():
         )  # states of 1
         model.words.attention[:] = 40
     expected = oracle_logits(model, batch).float()
-    assert_close(model.freeze()(batch).logits, expected, atol=1e-3, rtol=0)
+    assert_close(FrozenHan(model)(batch).logits, expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("features", ["", "+avx512bw"], ids=["baseline", "wide tiles"])
@@ -118,7 +119,7 @@ numba.config.CPU_FEATURES = ""
 from tests.model.test_network import *
 model, batch = network(19), batch_of([[3, 1, 9] * 4, [1], [2] * 9], WORDS)
 expected = oracle_logits(model, batch).float()
-assert_close(model.freeze()(batch).logits, expected, atol=1e-3, rtol=0)
+assert_close(FrozenHan(model)(batch).logits, expected, atol=1e-3, rtol=0)
 """
     flags = {
         "NUMBA_CPU_NAME": "generic",

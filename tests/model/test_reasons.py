@@ -29,7 +29,7 @@ def model_of(multi_label=False, **shape):
 
 
 def logits_of(model, texts):
-    return model.read(model.segment(pa.array(texts)).batch).logits
+    return model.infer(model.segment(pa.array(texts)).batch).logits
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
@@ -50,7 +50,7 @@ def test_sentences_rank_by_what_they_say_alone_and_the_root_of_their_attention(m
 def test_a_slice_of_a_batch_gives_valid_columns_and_the_same_spans(multi_label):
     model, texts = model_of(multi_label), ["É " * 50, "", *example_texts()[:4], " ", "Ça va. Dull."]
     segments = model.segment(pa.array(texts)[1:])
-    columns = model.summarise(segments, model.read(segments.batch), SummaryOptions("full"))
+    columns = model.summarise(segments, model.infer(segments.batch), SummaryOptions("full"))
     columns.validate(full=True)
     for text, row in zip(texts[1:], columns.to_pylist(), strict=True):
         assert bool(row["top_words"]) == bool(text.strip())

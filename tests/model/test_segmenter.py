@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
-from nltk.tokenize.punkt import PunktSentenceTokenizer
+from nltk.tokenize.punkt import PunktSentenceTokenizer, save_punkt_params
 
 from han_model import UsageError
 from han_model.text.punkt import PARAGRAPH_END, Punkt
@@ -145,6 +145,13 @@ def test_learning_from_next_to_nothing(texts):
 def test_a_language_that_is_not_installed_is_named():
     with pytest.raises(UsageError, match="klingon"):
         Punkt.learn(["A text."], "klingon")
+
+
+def test_an_installed_language_is_the_start(tmp_path, monkeypatch):
+    (folder := tmp_path / "tokenizers/punkt_tab/elvish").mkdir(parents=True)
+    save_punkt_params(Punkt(["elv"]).to_nltk(), str(folder))
+    monkeypatch.setattr("nltk.data.path", [str(tmp_path)])
+    assert Punkt.learn(["A text."], "elvish").abbreviations == ["elv"]
 
 
 def fuzz(rounds, seed=0):

@@ -9,12 +9,13 @@ from han_model import Classifier, UsageError
 from han_model.checkpoint import FILES, Calibration, load_checkpoint
 from han_model.evaluation.calibration import calibrate
 from han_model.evaluation.metrics import evaluate
+from han_model.evaluation.targets import make_targets
 from han_model.text.punkt import Punkt
 from han_model.text.segmenter import Segmenter
-from han_model.training import lessons
+from han_model.training.data import batches
+from han_model.training.data.split import split
 from han_model.training.embeddings import read_vectors
 from han_model.training.recipe import Recipe
-from han_model.training.targets import make_targets, split
 from han_model.training.trainer import train
 from tests.support import CUES, document, read_rows, records, write_jsonl
 
@@ -23,8 +24,8 @@ QUICK_FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
 
 @pytest.fixture(autouse=True)
-def short_rounds(monkeypatch):
-    monkeypatch.setattr(lessons, "_FEWEST_STEPS", 40)
+def short_epochs(monkeypatch):
+    monkeypatch.setattr(batches, "_FEWEST_STEPS", 40)
 
 
 @pytest.fixture
@@ -126,7 +127,7 @@ def test_unlabelled_text_adds_its_words(trained, tmp_path):
 def test_a_seed_gives_one_model_even_when_interrupted(tmp_path):
     examples, recipe = examples_of(records(120)), Recipe(**QUICK)
     expected = train(examples, recipe, "cpu")
-    assert list(expected.training["rounds"]) == ["alone", "taught"]
+    assert list(expected.training["epochs"]) == ["supervised", "distillation"]
     assert accuracy(Classifier(expected, "cpu"), records(40, seed=1)) > 0.9
 
     captions = []
@@ -139,16 +140,24 @@ def test_a_seed_gives_one_model_even_when_interrupted(tmp_path):
 
         return report
 
-    for caption in ("alone, round 2", "taught, round 1", "alone on all, round 2 of 2"):
+    for caption in (
+        "supervised, epoch 2",
+        "distillation, epoch 1",
+        "final supervised, epoch 2 of 2",
+    ):
         with pytest.raises(KeyboardInterrupt):
             train(examples, recipe, "cpu", tmp_path, interrupt_at(caption))
     captions.clear()
     resumed = train(examples, recipe, "cpu", tmp_path, interrupt_at(None))
-    done_before = {"learning word vectors", "taught, round 1", "alone on all, round 1 of 2"}
+    done_before = {
+        "learning word vectors",
+        "distillation, epoch 1",
+        "final supervised, epoch 1 of 2",
+    }
     assert not done_before & set(captions)
-    assert (resumed.hash, resumed.training["rounds"]) == (
+    assert (resumed.hash, resumed.training["epochs"]) == (
         expected.hash,
-        expected.training["rounds"],
+        expected.training["epochs"],
     )
     assert list(tmp_path.iterdir()) == []
     assert train(examples, Recipe(**QUICK, seed=1), "cpu").hash != expected.hash

@@ -1,8 +1,6 @@
 """The CPU back end: carries tensors to and from the fused kernels."""
 
-import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,14 +12,18 @@ from han_model.kernels.cpu.backward import Gradients, backward, new_gradients, n
 from han_model.kernels.cpu.forward import Packed, forward, longest_first, new_group
 from han_model.kernels.cpu.tiles import FIXED_POINT_ONE, LANES, ROWS
 from han_model.kernels.operation import Encoded, Weights
+from han_model.runtime.threads import ThreadPool
 
 _Result = TypeVar("_Result")
 # Below this, handing work to another thread takes longer than the work.
 _POSITIONS_PER_THREAD = 1000
+_POOL = ThreadPool("han-kernel")
 
 
 class CpuEncoder:
     """GRU with attention. `frozen` gives up gradients for integer products at twice the speed."""
+
+    path = "Numba kernels"
 
     def __init__(self, weights: Weights, frozen: bool) -> None:
         self._hidden = weights.recurrent.shape[1]
@@ -37,9 +39,8 @@ class CpuEncoder:
         self._packed = _pack(self._padded, _to_fixed_point if frozen else lambda w: (w, 1.0))
 
     def lay_out(self, projected: Tensor) -> Tensor:
-        return (functional.pad(projected, (0, self._spare)) if self._spare else projected).flatten(
-            1
-        )
+        padded = functional.pad(projected, (0, self._spare)) if self._spare else projected
+        return padded.flatten(1)
 
     def __call__(
         self, inputs: Tensor, rows: Tensor | None, offsets: Tensor, with_terms: bool
@@ -65,17 +66,7 @@ def _pack(padded: tuple[Tensor, ...], convert: Callable[[np.ndarray], Any]) -> P
     recurrent, candidate_bias, attention, attention_bias, context = (
         tensor.detach().contiguous().numpy() for tensor in padded
     )
-    recurrent, recurrent_scale = convert(recurrent)
-    attention, attention_scale = convert(attention)
-    return Packed(
-        recurrent,
-        recurrent_scale,
-        candidate_bias,
-        attention,
-        attention_scale,
-        attention_bias,
-        context,
-    )
+    return Packed(*convert(recurrent), candidate_bias, *convert(attention), attention_bias, context)
 
 
 def _to_fixed_point(matrix: np.ndarray) -> tuple[np.ndarray, float]:
@@ -85,9 +76,8 @@ def _to_fixed_point(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     unit = max(size.max() / (2**15 - 1), size.sum(-2).max() / largest_sum, 1e-30)
     whole = np.rint(matrix / unit).astype(np.int16)
     pairs = np.stack([whole[..., 0::2, :], whole[..., 1::2, :]], axis=-1)
-    return torch.from_numpy(pairs.view(np.int32)[..., 0]).clone().numpy(), float(
-        unit / FIXED_POINT_ONE
-    )
+    aligned = torch.from_numpy(pairs.view(np.int32)[..., 0]).clone()  # to 64 bytes, unlike NumPy
+    return aligned.numpy(), float(unit / FIXED_POINT_ONE)
 
 
 class _Call:
@@ -132,30 +122,18 @@ class _Call:
             return totals
 
         shares = zip(*self._share_out(run, threads), strict=True)
-        recurrent, candidate_bias, attention, attention_bias, context = (
-            torch.from_numpy(np.sum(parts, axis=0)) for parts in shares
-        )
-        return (
-            d_inputs[:-1],
-            recurrent,
-            candidate_bias.sum(0),
-            attention,
-            attention_bias.sum(0),
-            context.sum(0),
-        )
+        totals = (torch.from_numpy(np.sum(parts, axis=0)) for parts in shares)
+        recurrent, candidate_bias, attention, attention_bias, context = totals
+        d_gru = recurrent, candidate_bias.sum(0)
+        return d_inputs[:-1], *d_gru, attention, attention_bias.sum(0), context.sum(0)
 
     def _share_out(self, run: Callable[[np.ndarray], _Result], threads: int) -> list[_Result]:
         threads = min(threads, self._positions // _POSITIONS_PER_THREAD)
         if threads <= 1:
             return [run(self._order)]
         owner = np.arange(len(self._order)) // ROWS % threads
-        others = [_pool().submit(run, self._order[owner == t]) for t in range(1, threads)]
+        others = [_POOL.submit(run, self._order[owner == t]) for t in range(1, threads)]
         return [run(self._order[owner == 0]), *(other.result() for other in others)]
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_name_prefix="han-kernel")
 
 
 class _Differentiable(torch.autograd.Function):

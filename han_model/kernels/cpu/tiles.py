@@ -13,8 +13,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
@@ -22,7 +21,7 @@ if _FEATURES is None:
 
 # A product keeps 3 tiles in registers: 24 of AVX-512's 32, or 12 of AVX2's 16.
 ROWS, LANES = (8, 16) if "+avx512bw" in _FEATURES else (4, 8)
-FIXED_POINT_ONE = 2**14
+FIXED_POINT_ONE = 2**14  # the largest power of two that an int16 holds
 
 _INT16, _INT32, _FLOAT = ir.IntType(16), ir.IntType(32), ir.FloatType()
 _TILE = ir.VectorType(_FLOAT, ROWS * LANES)
@@ -31,11 +30,10 @@ _MATH = ("contract", "nnan", "nsz")
 
 
 class _TileType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Tile")
+    """Numba's name for `_TILE`."""
 
 
-Tile = _TileType()
+Tile = _TileType("Tile")
 
 
 @register_model(_TileType)
@@ -261,17 +259,12 @@ def product(_: Any, left: Any, row: Any, right: Any, column: Any, gap: Any, coun
     return _emits(result(left, row, right, column, gap, count), emit)
 
 
-class _Arithmetic(AbstractTemplate):
-    def generic(self, arguments: Any, _: Any) -> Any:
-        return Tile(*arguments) if Tile in arguments else None
-
-
 def _define(operation: Any, instruction: str) -> None:
     def lower(*call: Any) -> Any:
         e = _Emitter(*call)
         return getattr(e.builder, instruction)(e.tile(0), e.tile(1), flags=_MATH)
 
-    infer_global(operation)(type(instruction, (_Arithmetic,), {"key": operation}))
+    type_callable(operation)(lambda _: lambda a, b: Tile if Tile in (a, b) else None)
     for operands in ((Tile, Tile), (Tile, types.Number), (types.Number, Tile)):
         lower_builtin(operation, *operands)(lower)
 

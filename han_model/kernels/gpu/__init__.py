@@ -1,0 +1,1 @@
+"""The operation as Triton kernels, and the thread that feeds them."""

@@ -21,25 +21,19 @@ _log = logging.getLogger(__name__)
 _training_faults: dict[tuple[torch.device, int], str | None] = {}
 
 
-class Fallback(ReferenceEncoder):
-    def __init__(self, weights: Weights, reason: str) -> None:
-        super().__init__(weights)
-        self.path = f"PyTorch reference ({reason})"
-
-
 def gpu_encoder(weights: Weights, frozen: bool) -> Encoder:
     hidden = weights.recurrent.shape[1]
     if weights.cell != "gru":
-        return Fallback(weights, f"no kernel for {weights.cell}")
+        return ReferenceEncoder(weights, f"no kernel for {weights.cell}")
     if hidden > LARGEST_HIDDEN:
-        return Fallback(weights, f"no kernel for a hidden size over {LARGEST_HIDDEN}")
+        return ReferenceEncoder(weights, f"no kernel for a hidden size over {LARGEST_HIDDEN}")
     if frozen:
         fault = _fault(weights, frozen)
     elif (key := (weights.recurrent.device, hidden)) in _training_faults:
         fault = _training_faults[key]
     else:
         fault = _training_faults[key] = _fault(weights, frozen)
-    return Fallback(weights, fault) if fault else _kernels(weights, frozen)
+    return ReferenceEncoder(weights, fault) if fault else _kernels(weights, frozen)
 
 
 def _kernels(weights: Weights, frozen: bool) -> Encoder:

@@ -1,24 +1,21 @@
 """A training corpus, read twice and kept as word ids: four bytes a word, and no text."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from han_model.errors import UsageError
+from han_model.evaluation.targets import Examples
 from han_model.text.batch import Batch, concatenate
 from han_model.text.keys import find_all, key_table
 from han_model.text.punkt import Punkt
 from han_model.text.segmenter import UNKNOWN_ID, Segmenter
 
-# Gives texts and their labels, a batch at a time, as often as it is called. None is no label.
-Examples = Callable[[], Iterable[tuple[pa.StringArray, list[str | None]]]]
-
 _PUNKT_SAMPLE_BYTES = 1_000_000  # NLTK's trainer takes about four seconds a megabyte
-_COUNTED_WORDS = 4_000_000
-_LONGEST_WORD_BYTES = 60
+_COUNTED_WORDS = 4_000_000  # only the commonest are kept while counting, which bounds memory
+_LONGEST_WORD_BYTES = 60  # longer tokens stay out of the vocabulary
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Corpus:
 def read_corpus(examples: Examples, max_words: int, punkt_language: str | None = None) -> Corpus:
     keys, sample = _survey(examples, max_words)
     punkt = Punkt.learn(sample, punkt_language)
-    splitter, ids = Segmenter(punkt), key_table(keys, np.arange(1, len(keys) + 1))
+    splitter, ids = Segmenter(punkt), key_table(keys)
     vocabulary = [""] * len(keys)
     spelt = np.arange(len(keys) + 1) == UNKNOWN_ID
     batches: list[Batch] = []

@@ -1,4 +1,4 @@
-"""Linear models on TF-IDF words and phrases: the baseline, and the network's teacher."""
+"""Linear models on TF-IDF words and phrases: the baseline, and part of the teacher."""
 
 import warnings
 from collections.abc import Iterator
@@ -13,16 +13,16 @@ from sklearn.svm import LinearSVC
 
 from han_model.evaluation.calibration import soften
 from han_model.evaluation.metrics import log_loss, truth_of
-from han_model.summary.summariser import probabilities
+from han_model.summary.labels import probabilities
 from han_model.text.batch import Batch
 from han_model.text.keys import find_all, key_table
 
 # Of words, pairs and triples. Triples matter where a word is a character, as in Chinese.
 _WEIGHTS = 0.65, 0.6, 0.45
-_MAX_PHRASES, _MAX_PHRASE_WEIGHTS = 300_000, 5_000_000  # of each length
-_MIXER = 0x5851F42D4C957F2D
-_NAIVE_BAYES_PRIOR = 0.1
-_PULL_TO_EQUAL_SHARES = 0.003
+_MAX_PHRASES, _MAX_PHRASE_WEIGHTS = 300_000, 5_000_000  # of each length, to bound memory
+_MIXER = 0x5851F42D4C957F2D  # a large odd number, for hashing a phrase's ids
+_NAIVE_BAYES_PRIOR = 0.1  # additive smoothing
+_PULL_TO_EQUAL_SHARES = 0.003  # regularises the blend, which is fitted on few documents
 
 
 class Features:
@@ -32,7 +32,7 @@ class Features:
             phrases, counts = np.unique(keys, return_counts=True)
             room = min(_MAX_PHRASES, _MAX_PHRASE_WEIGHTS // classes, int((counts > 1).sum()))
             phrases = phrases[np.argsort(-counts, kind="stable")[:room]]
-            self._tables.append(key_table(phrases, np.arange(1, room + 1)))
+            self._tables.append(key_table(phrases))
             self._widths.append(room + 1)
         self.idf = []
         for matrix in self._counts(documents):
@@ -141,7 +141,7 @@ def fit_shares(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> np
     return np.append(np.exp(point[:-1]) / spread, point[-1]).astype(np.float32)
 
 
-def blend(members: list[Linear], shares: np.ndarray) -> Linear:
+def combine(members: list[Linear], shares: np.ndarray) -> Linear:
     weights = np.tensordot(shares[:-1], np.stack([member.weights for member in members]), 1)
     weights[-1] += shares[-1]
     return Linear(members[0].features, weights)

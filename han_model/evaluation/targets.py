@@ -1,19 +1,22 @@
-"""From the label field to training targets, and the validation split."""
+"""From the label field to the targets that a model is trained on or scored against."""
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 
-MAX_CLASSES = 1000
-_VALIDATION_SHARE, _MAX_VALIDATION = 0.1, 10_000
-_SUMS_TO_ONE = 0.02
+# Gives texts and their labels, a batch at a time, as often as it is called. None is no label.
+Examples = Callable[[], Iterable[tuple[pa.StringArray, list[str | None]]]]
+
+MAX_CLASSES = 1000  # more suggests the wrong field, such as an id
+_SUMS_TO_ONE = 0.02  # rounded probabilities may add up to this much over one
 
 
 class Label(NamedTuple):
@@ -82,7 +85,7 @@ def make_targets(labels: Sequence[str | None], classes: list[str] | None = None)
     parsed = [parse_label(text) for text in distinct]
     given = [label for label in parsed if label]
     if not given:
-        raise UsageError("no document has a label: name the field that holds it with --label_field")
+        raise UsageError("no document has a label: name its field with ", Setting("label_field"))
     names = sorted({name for label in given for name in label.shares}, key=_natural)
     if classes is None:
         _check_classes(names, len(labels))
@@ -119,34 +122,11 @@ def _check_classes(names: list[str], documents: int) -> None:
     if len(names) > min(MAX_CLASSES, max(2, documents // 2)):
         raise UsageError(
             f"{len(names):,} labels are too many for {documents:,} documents (at most "
-            f"{MAX_CLASSES:,}, and two documents a label): is --label_field right?"
+            f"{MAX_CLASSES:,}, and two documents a label): is ",
+            Setting("label_field"),
+            " right?",
         )
     spellings: dict[str, str] = {}
     for name in names:
         if (first := spellings.setdefault(name.casefold(), name)) != name:
             raise UsageError(f"the labels {first!r} and {name!r} differ only in case: use one")
-
-
-def split(targets: Targets, fingerprints: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation documents, whatever their order in the file.
-
-    Each class gives its share, but keeps its first document. Copies of a text stay together, and
-    soft labels are validated on only where hard ones are scarce.
-    """
-    hard = targets.labelled & ~targets.soft
-    scarce = hard.sum() < min(200, targets.labelled.sum() / 2)
-    candidates = np.flatnonzero(targets.labelled if scarce else hard)
-    candidates = candidates[np.unique(fingerprints[candidates], return_index=True)[1]]
-    shuffled = np.random.default_rng(seed).permutation(candidates)
-    main_class = targets.main_class()
-    by_class = shuffled[np.argsort(main_class[shuffled], kind="stable")]
-    spare = by_class[1:][np.diff(main_class[by_class]) == 0]
-    size = min(round(_VALIDATION_SHARE * len(candidates)), _MAX_VALIDATION, len(spare))
-    if size < 2:
-        raise UsageError(
-            f"{len(candidates)} different labelled documents are too few: training needs 20 or "
-            "more, and hundreds to be of use"
-        )
-    validation = np.sort(spare[np.linspace(0, len(spare) - 1, size).astype(int)])
-    held_out = np.isin(fingerprints, fingerprints[validation])
-    return np.flatnonzero(targets.labelled & ~held_out), validation

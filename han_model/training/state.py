@@ -9,16 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from han_model.frozen import FrozenHan
 from han_model.network import Han
 from han_model.text.batch import Batch
-from han_model.training.lessons import Lesson
+from han_model.training.data.batches import TrainingBatch
 from han_model.training.recipe import Recipe
 
-_WARM_UP_STEPS, _AVERAGE_EVERY, _LARGEST_GRADIENT = 30, 10, 2.0
-_WORDS_AT_ONCE = 250_000
+_WARM_UP_STEPS, _LARGEST_GRADIENT = 30, 2.0  # of the learning rates; of the gradient's norm
+_AVERAGE_EVERY = 10  # steps: averaging reads the whole embedding, which a step does not
+_WORDS_AT_ONCE = 250_000  # bounds the memory of validating
 
 
-class Learner:
+class TrainState:
     def __init__(self, network: Han, recipe: Recipe, multi_label: bool) -> None:
         self.network, self.average = network.train(), copy.deepcopy(network)
         self._recipe, self._steps = recipe, 0
@@ -34,30 +36,27 @@ class Learner:
             torch.optim.SparseAdam(network.embedding.parameters()),
         )
 
-    def learn(self, lesson: Lesson) -> None:
-        logits = self.network(lesson.batch).logits / lesson.temperature
-        targets = torch.from_numpy(lesson.targets).to(logits.device)
+    def step(self, batch: TrainingBatch) -> None:
+        logits = self.network(batch.inputs).logits / batch.temperature
+        targets = torch.from_numpy(batch.targets).to(logits.device)
         loss = self._loss(logits, targets, reduction="sum")
-        (loss * lesson.temperature / len(targets)).backward()
+        (loss * batch.temperature / len(targets)).backward()
         torch.nn.utils.clip_grad_norm_(self._dense, _LARGEST_GRADIENT, foreach=True)
         self._steps += 1
-        recipe, warmth = self._recipe, min(1, self._steps / _WARM_UP_STEPS)
+        recipe, warm_up = self._recipe, min(1, self._steps / _WARM_UP_STEPS)
         groups = (group for optimiser in self._optimisers for group in optimiser.param_groups)
         rates = recipe.learning_rate, recipe.head_rate, recipe.embedding_rate
         for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = warmth * rate
+            group["lr"] = warm_up * rate
         for optimiser in self._optimisers:
             optimiser.step()
             optimiser.zero_grad()
         if self._steps % _AVERAGE_EVERY == 0:
             share = _AVERAGE_EVERY / max(recipe.averaging * self._steps, _AVERAGE_EVERY)
-            with torch.no_grad():
-                for mean, now in zip(
-                    self.average.parameters(), self.network.parameters(), strict=True
-                ):
-                    mean.lerp_(now, share)
+            for mean, now in zip(self.average.parameters(), self.network.parameters(), strict=True):
+                mean.detach().lerp_(now.detach(), share)
 
-    def state(self) -> dict[str, Tensor]:
+    def tensors(self) -> dict[str, Tensor]:
         """Everything that `restore` needs, as named tensors."""
         state = {"steps": torch.tensor(self._steps)}
         for name, module in (("network", self.network), ("average", self.average)):
@@ -87,6 +86,6 @@ def section(state: dict[str, Tensor], name: str) -> dict[str, Tensor]:
 
 
 def logits_of(network: Han, documents: Batch) -> np.ndarray:
-    frozen = copy.deepcopy(network).freeze()
+    frozen = FrozenHan(network)
     parts = np.array_split(np.arange(documents.documents), 1 + len(documents.ids) // _WORDS_AT_ONCE)
     return np.vstack([frozen(documents.take(part)).logits.cpu().numpy() for part in parts])

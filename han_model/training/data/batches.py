@@ -1,4 +1,4 @@
-"""The batches that the network learns from. A round depends only on its number and the seed."""
+"""Training batches. An epoch depends only on its number and the seed."""
 
 import math
 from collections.abc import Iterator
@@ -7,55 +7,53 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.summary.summariser import probabilities
+from han_model.evaluation.targets import Targets
+from han_model.summary.labels import probabilities
 from han_model.text.batch import Batch, offsets_of, spans
 from han_model.text.segmenter import UNKNOWN_ID
 from han_model.training.recipe import Recipe
-from han_model.training.targets import Targets
-from han_model.training.teacher import Teacher
+from han_model.training.teachers import Teacher
 
-BATCH_DOCUMENTS = 64
-# A corpus under this size needs more steps from its documents, and gains from a teacher.
-SMALL_CORPUS, _SMALL_BATCH = 20_000, 32
-# A round is one pass over the documents, within these limits.
+BATCH_DOCUMENTS, SMALL_BATCH_DOCUMENTS = 64, 32  # a small corpus needs more steps from its text
+# An epoch is one pass over the documents, within these limits.
 _FEWEST_STEPS, _MOST_STEPS = 100, 4000
-# A longer document gives another stretch of this many sentences each time, which bounds a step.
+# A longer document gives another window of this many sentences each time, which bounds a step.
 _MAX_SENTENCES = 40
+# A synthetic document: the longest extract, the share of it replaced, and a replacement's length.
 _EXTRACT_SENTENCES, _SPLICED_SHARE, _SPLICED_WORDS = 12, 0.3, 5
-_TEMPERATURE = 2.0  # brings out what the teacher thinks of the unlikely labels
-_WORDS_A_TAUGHT_STEP, _MOST_TAUGHT_STEPS, _STEPS_TAUGHT_AT_ONCE = 2000, 250, 10
+_TEMPERATURE = 2.0  # softens the teacher's output, so that the unlikely classes count too
+# The more text, the more the teacher knows of single words, so the longer a distillation epoch.
+_CORPUS_WORDS_PER_STEP, _MOST_DISTILLATION_STEPS = 2000, 250
+_STEPS_PER_TEACHER_CALL = 10  # spreads a call's fixed cost
 
 
-class Lesson(NamedTuple):
-    batch: Batch
+class TrainingBatch(NamedTuple):
+    inputs: Batch
     targets: np.ndarray  # [documents, classes]
     temperature: float = 1.0
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledBatches:
     """Documents with their labels."""
 
     corpus: Batch
     targets: Targets
     documents: np.ndarray
     recipe: Recipe
-
-    @property
-    def _batch_documents(self) -> int:
-        return _SMALL_BATCH if len(self.documents) < SMALL_CORPUS else BATCH_DOCUMENTS
+    size: int = BATCH_DOCUMENTS
 
     @property
     def steps(self) -> int:
-        one_pass = math.ceil(len(self.documents) / self._batch_documents)
-        # However large the corpus, the rounds have room to see it twice.
+        one_pass = math.ceil(len(self.documents) / self.size)
+        # However large the corpus, the epochs have room to see it twice.
         most = max(_MOST_STEPS, 2 * one_pass // self.recipe.max_rounds)
         return int(np.clip(one_pass, _FEWEST_STEPS, most))
 
-    def round(self, number: int) -> Iterator[Lesson]:
-        seed, size = self.recipe.seed, self.steps * self._batch_documents
+    def epoch(self, number: int) -> Iterator[TrainingBatch]:
+        seed, total = self.recipe.seed, self.steps * self.size
         random = np.random.default_rng([seed, 1, number])
-        turns = np.arange(number * size, (number + 1) * size)
+        turns = np.arange(number * total, (number + 1) * total)
         passes, place = np.divmod(turns, len(self.documents))
         order = np.concatenate(
             [
@@ -64,9 +62,10 @@ class Labelled:
             ]
         )
         for chosen in np.split(order, self.steps):
-            yield Lesson(self._thin(self._stretches(chosen, random), random), self.targets[chosen])
+            inputs = self._thin(self._crop(chosen, random), random)
+            yield TrainingBatch(inputs, self.targets[chosen])
 
-    def _stretches(self, documents: np.ndarray, random: np.random.Generator) -> Batch:
+    def _crop(self, documents: np.ndarray, random: np.random.Generator) -> Batch:
         from_the_top = random.random(len(documents)) < 0.5
         starts, lengths = _windows(self.corpus, documents, _MAX_SENTENCES, random)
         starts[from_the_top] = self.corpus.document_offsets[documents[from_the_top]]
@@ -84,30 +83,32 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Taught:
-    """Made-up documents with a teacher's opinion of them. None repeats, so none is memorised."""
+class DistillationBatches:
+    """Synthetic documents with a teacher's soft targets. None repeats, so none is memorised."""
 
     corpus: Batch
     teacher: Teacher
+    multi_label: bool
     documents: np.ndarray
-    seed: int
+    recipe: Recipe
 
     @property
     def steps(self) -> int:
-        """The more text, the more that the teacher knows of single words and phrases."""
         words = np.diff(self.corpus.word_offsets())[self.documents].sum()
-        return int(np.clip(words // _WORDS_A_TAUGHT_STEP, _FEWEST_STEPS, _MOST_TAUGHT_STEPS))
+        return int(
+            np.clip(words // _CORPUS_WORDS_PER_STEP, _FEWEST_STEPS, _MOST_DISTILLATION_STEPS)
+        )
 
-    def round(self, number: int) -> Iterator[Lesson]:
-        random = np.random.default_rng([self.seed, 3, number])
+    def epoch(self, number: int) -> Iterator[TrainingBatch]:
+        random = np.random.default_rng([self.recipe.seed, 3, number])
         total = self.steps
-        for done in range(0, total, _STEPS_TAUGHT_AT_ONCE):
-            steps = min(_STEPS_TAUGHT_AT_ONCE, total - done)
+        for done in range(0, total, _STEPS_PER_TEACHER_CALL):
+            steps = min(_STEPS_PER_TEACHER_CALL, total - done)
             batch = self._extracts(steps * BATCH_DOCUMENTS, random)
             _splice(batch.ids, random)
-            opinions = probabilities(self.teacher(batch) / _TEMPERATURE, self.teacher.multi_label)
+            soft_targets = probabilities(self.teacher(batch) / _TEMPERATURE, self.multi_label)
             for chosen in np.split(np.arange(batch.documents), steps):
-                yield Lesson(batch.take(chosen), opinions[chosen], _TEMPERATURE)
+                yield TrainingBatch(batch.take(chosen), soft_targets[chosen], _TEMPERATURE)
 
     def _extracts(self, count: int, random: np.random.Generator) -> Batch:
         """A few sentences of one document, half of the time followed by a few of another."""
@@ -120,7 +121,7 @@ class Taught:
 
 
 def _splice(ids: np.ndarray, random: np.random.Generator) -> None:
-    """Put runs of words from elsewhere in place of some, so that words appear in new company."""
+    """Put runs of words from elsewhere in place of some, so that words appear in new contexts."""
     run = np.cumsum(random.random(len(ids)) < 1 / _SPLICED_WORDS)
     shifts = random.integers(len(ids), size=run[-1] + 1)
     shifts *= random.random(len(shifts)) < _SPLICED_SHARE

@@ -1,0 +1,83 @@
+"""Spreading work over the cores, without changing the caller's thread settings."""
+
+import contextlib
+import ctypes
+import functools
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+_CGROUP = Path("/sys/fs/cgroup")
+# Where versions 2 and 1 of cgroups give a container's CPU time, and the period that it is for.
+_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, by its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for names in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):  # no such file, or the quota is "max"
+            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
+            if quota > 0:
+                return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def on_every_core(work: Callable[[_In], _Out], batches: Iterable[_In]) -> Iterator[_Out]:
+    """Like `map`, on threads, reading only a little ahead."""
+    cores = usable_cores()
+    with ThreadPoolExecutor(cores) as pool:
+        running: deque[Future[_Out]] = deque()
+        for batch in batches:
+            running.append(pool.submit(work, batch))
+            if len(running) > 2 * cores:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+@contextlib.contextmanager
+def use_one_core() -> Iterator[None]:
+    """Within the block, PyTorch computes on the calling thread only.
+
+    Its own threads would compete with ours, and once they exist a forked child hangs on them.
+    `torch.set_num_threads` also sets the default for threads yet to start, so this uses the
+    per-thread settings of OpenMP and MKL instead.
+    """
+    import torch
+
+    threads = torch.get_num_threads()  # this also applies PyTorch's default to a new thread
+    set_openmp, set_mkl = _thread_setters()
+    set_openmp(1)
+    mkl_threads = set_mkl(1)
+    try:
+        yield
+    finally:
+        set_mkl(mkl_threads)
+        set_openmp(threads)
+
+
+@functools.cache
+def _thread_setters() -> list[Callable[[int], int]]:
+    """From the libraries that PyTorch is linked with. A build may lack either."""
+    import torch
+
+    linked = ctypes.CDLL(torch._C.__file__)
+    names = "omp_set_num_threads", "MKL_Set_Num_Threads_Local"
+    return [getattr(linked, name, lambda threads: 0) for name in names]
+
+
+class ThreadPool:
+    """A lasting pool. A forked child inherits none of its threads, so it starts its own."""
+
+    def __init__(self, name: str, threads: int | None = None) -> None:
+        self._new = functools.partial(ThreadPoolExecutor, threads, name)
+        self._by_process: dict[int, ThreadPoolExecutor] = {}
+
+    def submit(self, work: Callable[..., _Out], *arguments: Any) -> Future[_Out]:
+        return self._by_process.setdefault(os.getpid(), self._new()).submit(work, *arguments)
