@@ -11,7 +11,7 @@ from benchmarks.harness import read_rows, table
 from han_model import Classifier
 from han_model.network import Han
 from han_model.text.punkt import PARAGRAPH_END
-from tests.model.oracle import oracle_logits
+from tests.model.oracle import nltk_parameters, oracle_logits
 
 
 def _our_ends(model: Classifier, texts: list[str]) -> set[tuple[int, int]]:
@@ -20,7 +20,7 @@ def _our_ends(model: Classifier, texts: list[str]) -> set[tuple[int, int]]:
 
 
 def _nltk_ends(model: Classifier, texts: list[str]) -> set[tuple[int, int]]:
-    tokenizer, ends = PunktSentenceTokenizer(model.checkpoint.punkt.to_nltk()), set()
+    tokenizer, ends = PunktSentenceTokenizer(nltk_parameters(model.checkpoint.punkt)), set()
     for number, text in enumerate(texts):
         cuts = [
             0,
@@ -54,9 +54,8 @@ def main() -> None:
     row("F1 on gold sentence ends", f"{2 * len(ours & gold) / (len(ours) + len(gold)):.3f}")
 
     texts = texts[::3]
-    logits = oracle_logits(
-        Han.from_checkpoint(model.checkpoint), model.segment(pa.array(texts)).batch
-    )
+    network = Han.from_checkpoint(model.checkpoint)
+    logits = oracle_logits(network, model.segment(pa.array(texts)).batch)
     expected = (logits / model.checkpoint.calibration.temperature).softmax(1).amax(1).numpy()
     together = np.array([one.confidence for one in model.predict(texts)])
     alone = np.array([model.predict([text])[0].confidence for text in texts])

@@ -116,10 +116,8 @@ def cut(documents: Batch, size: int) -> list[Batch]:
 def check(model: Classifier, documents: Batch) -> bool:
     checkpoint, batches = model.checkpoint, cut(documents, 1024)
     exact = Han.from_checkpoint(checkpoint).to(model.device, torch.float64)
-    rival, on_cpu = (
-        CudnnHan(Han.from_checkpoint(checkpoint), model.device),
-        Classifier(checkpoint, "cpu"),
-    )
+    rival = CudnnHan(Han.from_checkpoint(checkpoint), model.device)
+    on_cpu = Classifier(checkpoint, "cpu")
 
     def scores(logits: Callable[[Batch], np.ndarray], temperature: float = 1) -> np.ndarray:
         joined = np.vstack([logits(batch) for batch in batches])

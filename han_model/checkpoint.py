@@ -21,12 +21,8 @@ from han_model.errors import UsageError
 from han_model.text.punkt import Punkt
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS, VOCABULARY, PUNKT = FILES = (
-    "config.json",
-    "weights.safetensors",
-    "vocabulary.json",
-    "punkt.json",
-)
+FILES = "config.json", "weights.safetensors", "vocabulary.json", "punkt.json"
+CONFIG, WEIGHTS, VOCABULARY, PUNKT = FILES
 _PRETRAINED = Path(__file__).parent / "pretrained"
 GATES = {"gru": 3, "lstm": 4}
 

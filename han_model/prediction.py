@@ -64,9 +64,10 @@ class Prediction:
         return page([draw(self.to_dict(), self.text)])
 
     def _repr_html_(self) -> str:
-        from han_model.display.page import fragment
+        """For a notebook: the fragment's styles reach nothing outside it."""
+        from han_model.display.page import render
 
-        return fragment(draw(self.to_dict(), self.text))
+        return render("fragment.html", figures=[draw(self.to_dict(), self.text)])
 
     def __reduce__(self) -> tuple[Callable[..., "Prediction"], tuple[Any, ...]]:
         # A pickle holds this row alone, not the batch that it came from.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-SHADES = 5
+SHADES = 5  # the levels of highlight that a word's attention is rounded to
 _SPACE = re.compile(r"(?:\s|<br\s*/?>)+", re.IGNORECASE)
 
 Row = Mapping[str, Any]  # the columns of `labels/`

@@ -34,8 +34,3 @@ def render(template: str, *packages: str, **values: Any) -> str:
 
 def page(figures: Sequence[Figure]) -> str:
     return render("explanation.html", figures=figures)
-
-
-def fragment(figure: Figure) -> str:
-    """For a page of someone else's, such as a notebook: its styles reach nothing outside it."""
-    return render("fragment.html", figures=[figure])

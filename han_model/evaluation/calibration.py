@@ -1,11 +1,14 @@
 """Fitting confidence to validation data."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import optimize
 
 from han_model.checkpoint import Calibration
 from han_model.evaluation.metrics import log_loss, micro_f1, truth_of
 from han_model.summary.labels import choose_labels, probabilities
+from han_model.text.batch import Batch
 
 _THRESHOLDS = np.arange(0.2, 0.61, 0.05)  # the candidates for a multi-label model
 
@@ -33,9 +36,18 @@ def calibrate(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> Cal
     return max(choices, key=lambda choice: micro_f1(choose_labels(scores, True, choice), truth))
 
 
-def validate(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> tuple[float, float]:
-    """The micro F1 and the log loss, once calibrated."""
-    calibration = calibrate(logits, targets, multi_label)
-    logits = logits / calibration.temperature
-    chosen = choose_labels(probabilities(logits, multi_label), multi_label, calibration)
-    return micro_f1(chosen, truth_of(targets, multi_label)), log_loss(logits, targets, multi_label)
+class Validation(NamedTuple):
+    """Held-out documents and their targets."""
+
+    documents: Batch
+    targets: np.ndarray
+    multi_label: bool
+
+    def score(self, logits: np.ndarray) -> tuple[float, float]:
+        """The micro F1 and the log loss, once calibrated."""
+        _, targets, multi_label = self
+        calibration = calibrate(logits, targets, multi_label)
+        logits = logits / calibration.temperature
+        chosen = choose_labels(probabilities(logits, multi_label), multi_label, calibration)
+        truth = truth_of(targets, multi_label)
+        return micro_f1(chosen, truth), log_loss(logits, targets, multi_label)

@@ -72,13 +72,9 @@ def measure_faithfulness(classifier: Classifier, texts: list[str]) -> dict[str, 
     for name in RANKINGS if ranked else ():
         shortened = [_without(texts[one.number], one.spans[name]) for one in ranked]
         left, kept = (array[own] for array in _decide(classifier, _logits(classifier, shortened)))
-        rows.append(
-            {
-                "ranking": name,
-                "labels_flipped": float(1 - kept.mean()),
-                "confidence_lost": float(np.mean([one.confidence for one in ranked] - left)),
-            }
-        )
+        flipped = float(1 - kept.mean())
+        lost = float(np.mean([one.confidence for one in ranked] - left))
+        rows.append({"ranking": name, "labels_flipped": flipped, "confidence_lost": lost})
     return {"sampled": len(texts), "documents": len(ranked), "rankings": rows}
 
 

@@ -1,12 +1,11 @@
 """What a model's output is like on its validation data, for later runs to be compared with."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from han_model.checkpoint import Calibration
+from han_model.checkpoint import Checkpoint
 from han_model.evaluation.moments import describe, moments
 from han_model.summary.labels import choose_labels, probabilities
 from han_model.text.batch import Batch
@@ -19,26 +18,19 @@ from han_model.text.segmenter import UNKNOWN_ID, Segmenter
 _RAREST = 1 / 3
 
 
-def validation_profile(
-    logits: np.ndarray,
-    batch: Batch,
-    vocabulary: Sequence[str],
-    labels: Sequence[str],
-    multi_label: bool,
-    calibration: Calibration,
-) -> dict[str, Any]:
+def validation_profile(model: Checkpoint, batch: Batch, logits: np.ndarray) -> dict[str, Any]:
     """The measures that a run's record has too. `logits` are not calibrated."""
-    scores = probabilities(logits / calibration.temperature, multi_label)
-    counts = choose_labels(scores, multi_label, calibration).sum(0)
+    scores = probabilities(logits / model.calibration.temperature, model.multi_label)
+    shares = choose_labels(scores, model.multi_label, model.calibration).mean(0)
     return {
         "documents": len(logits),
-        "label_shares": dict(zip(labels, (counts / len(logits)).round(6).tolist(), strict=True)),
+        "label_shares": dict(zip(model.labels, shares.round(6).tolist(), strict=True)),
         "confidence": describe(moments(scores.max(1))),
-        "unknown_share": describe(moments(_fresh_unknown_shares(batch, vocabulary))),
+        "unknown_share": describe(moments(_fresh_unknown_shares(batch, model.vocabulary))),
     }
 
 
-def _fresh_unknown_shares(batch: Batch, vocabulary: Sequence[str]) -> np.ndarray:
+def _fresh_unknown_shares(batch: Batch, vocabulary: list[str]) -> np.ndarray:
     """Each document's unknown share, as if the vocabulary had been chosen without it."""
     keys = Segmenter(Punkt())(pa.array(vocabulary, pa.string())).keys
     is_word = np.append(True, keys & IS_WORD == IS_WORD)  # unknown punctuation is rare

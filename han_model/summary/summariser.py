@@ -16,6 +16,7 @@ from han_model.text.characters import utf8_arrays
 from han_model.text.segmenter import Segments
 
 _TOP_SCORES = 5  # the classes in `scores`, so that a row stays small however many there are
+_Fields = dict[str, pa.Array]
 
 
 class Inference(NamedTuple):
@@ -29,8 +30,9 @@ class Inference(NamedTuple):
 
     def split(self, batches: list[Batch]) -> list["Inference"]:
         """Each batch's part of the output for them all."""
-        sizes = [(b.documents, len(b.ids), *[len(b.sentence_offsets) - 1] * 3) for b in batches]
-        fields = map(np.split, self, np.cumsum(sizes, axis=0).T[:, :-1])
+        sizes = [(one.documents, len(one.ids), len(one.sentence_offsets) - 1) for one in batches]
+        documents, words, sentences = np.cumsum(sizes, axis=0)[:-1].T
+        fields = map(np.split, self, (documents, words, sentences, sentences, sentences))
         return [Inference(*parts) for parts in zip(*fields, strict=True)]
 
     def followed_by(self, other: "Inference") -> "Inference":
@@ -62,7 +64,6 @@ class Summariser:
         sentence_count = (offsets[1:] - offsets[:-1]).astype(np.int32)
         worded = sentence_count > 0
         scores = probabilities(inference.logits, self._multi_label)
-        # Logits still tell classes apart where probabilities round to 0 or 1.
         best = _top_classes(inference.logits)
         best_scores = scores[np.arange(batch.documents)[:, None], best]
         confidence = best_scores[:, 0]
@@ -87,8 +88,7 @@ class Summariser:
             count = options.top_sentences
             if self._multi_label:
                 chosen[worded, best[worded, 0]] = True  # `label` has reasons, even if unchosen
-                documents, classes = _best_first(chosen, inference.logits)
-                top = reasons.top_of_each_label(count, documents, classes, self._names)
+                top = reasons.top_of_each_label(count, chosen, self._names)
             else:
                 isolated = selection.leads(inference.isolated, offsets, best, over_rival)
                 top = reasons.top_sentences(count, terms, isolated)
@@ -118,15 +118,10 @@ class _Reasons:
         best, offsets = selection.top_of_ranges(ranks, self._batch.document_offsets, count)
         return lists(offsets, structs(**self._sentences(best, offsets, terms[best])))
 
-    def top_of_each_label(
-        self,
-        count: int,
-        documents: np.ndarray,
-        classes: np.ndarray,
-        names: Callable[[np.ndarray], pa.Array],
-    ) -> pa.Array:
-        """The best few sentences for each pair of a document and one of its classes."""
+    def top_of_each_label(self, count: int, chosen: np.ndarray, names: Callable) -> pa.Array:
+        """The best few sentences for each pair of a document and one of its chosen classes."""
         inference = self._inference
+        documents, classes = _best_first(chosen, inference.logits)
         sentences, pairs = ranges(self._batch.document_offsets, documents)
         classes = classes.repeat(np.diff(pairs))
         attention = inference.sentence_attention[sentences]
@@ -142,9 +137,8 @@ class _Reasons:
         words, scores, offsets = selection.top_words(
             self._segments.keys, *attention, *self._batch[1:], count
         )
-        fields = self._spans(words, words, offsets)
-        text = self._quote(words, words)
-        return lists(offsets, structs(**fields, text=text, attention=numbers(scores)))
+        fields = self._excerpts(words, words, offsets)
+        return lists(offsets, structs(**fields, attention=numbers(scores)))
 
     def everything(self, terms: np.ndarray) -> pa.Array:
         batch, bounds = self._batch, self._batch.sentence_offsets
@@ -161,36 +155,30 @@ class _Reasons:
         )
         return lists(batch.document_offsets, sentences)
 
-    def _sentences(
-        self, sentences: np.ndarray, offsets: np.ndarray, terms: np.ndarray
-    ) -> dict[str, pa.Array]:
+    def _sentences(self, sentences: np.ndarray, offsets: np.ndarray, terms: np.ndarray) -> _Fields:
         bounds = self._batch.sentence_offsets
         first, last = bounds[sentences], bounds[1:][sentences] - 1
         index = sentences - self._batch.document_offsets[:-1].repeat(offsets[1:] - offsets[:-1])
         return {
             "index": numbers(index.astype(np.int32)),
-            **self._spans(first, last, offsets),
-            "text": self._quote(first, last),
+            **self._excerpts(first, last, offsets),
             "attention": numbers(self._inference.sentence_attention[sentences]),
             "contribution": numbers(terms),
         }
 
-    def _spans(
-        self, first_words: np.ndarray, last_words: np.ndarray, offsets: np.ndarray
-    ) -> dict[str, pa.Array]:
+    def _spans(self, first: np.ndarray, last: np.ndarray, offsets: np.ndarray) -> _Fields:
+        """Where each run from a `first` word to a `last` one starts and ends."""
         text, bounds, spans = self._segments.text, self._segments.bounds, self._segments.spans
-        starts, ends = selection.locate(
-            text, bounds, self._index, spans, first_words, last_words, offsets
-        )
+        starts, ends = selection.locate(text, bounds, self._index, spans, first, last, offsets)
         return {"start": numbers(starts), "end": numbers(ends)}
 
-    def _quote(self, first_words: np.ndarray, last_words: np.ndarray) -> pa.Array:
-        text, spans = self._segments.text, self._segments.spans
-        return strings(*selection.quote(text, spans, first_words, last_words))
+    def _excerpts(self, first: np.ndarray, last: np.ndarray, offsets: np.ndarray) -> _Fields:
+        text = selection.quote(self._segments.text, self._segments.spans, first, last)
+        return {**self._spans(first, last, offsets), "text": strings(*text)}
 
 
 def _top_classes(logits: np.ndarray) -> np.ndarray:
-    """[documents, up to _TOP_SCORES], best first."""
+    """[documents, up to _TOP_SCORES], best first: by logits, since probabilities can round to 1."""
     classes = logits.shape[1]
     rows, count = np.arange(len(logits) + 1) * classes, min(_TOP_SCORES, classes)
     return selection.top_of_ranges(logits.ravel(), rows, count)[0].reshape(-1, count) % classes

@@ -11,44 +11,34 @@ from han_model.runtime.compiling import inlined
 
 # A character's entry holds its lower case in the low bits and its kinds above them.
 LOWER_CASE = (1 << 18) - 1  # 18 bits cover the four planes of Unicode that hold scripts
-(
-    SPACE,
-    LETTER,
-    DIGIT,
-    MARK,
-    UNSPACED,
-    PICTURE,
-    UPPER,
-    LOWER,
-    FULL_STOP,
-    CLOSER,
-    NON_WORD,
-    NON_STARTER,
-    NUMERIC_JOINER,
-    PUNKT_END,
-) = (1 << bit for bit in range(18, 32))
+_KINDS: dict[int, str] = {}
+
+
+def _kind(pattern: str) -> int:
+    """The next free bit, which marks the characters that match."""
+    _KINDS[bit := (LOWER_CASE + 1) << len(_KINDS)] = pattern
+    return bit
+
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+SPACE = _kind(r"[\s\p{Cc}\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+LETTER = _kind(rf"[[\p{{L}}\p{{Nl}}\p{{No}}]--[{_UNSPACED}]]")
+DIGIT = _kind(r"\p{Nd}")
+MARK = _kind(r"[\p{M}\u00ad\u200c\u200d]")
+UNSPACED = _kind(rf"[[{_UNSPACED}]&&[\p{{L}}\p{{Nl}}]]")  # each is a word by itself
+PICTURE = _kind(r"\p{So}")
+UPPER = _kind(r"\p{Uppercase}")
+LOWER = _kind(r"\p{Lowercase}")
+FULL_STOP = _kind(r"[\p{Sentence_Terminal}--[.?!]]")  # such as 。, which needs no context
+CLOSER = _kind(r"[\"'\p{Pe}\p{Pf}‘“«]")
+NUMERIC_JOINER = _kind(r"[.,:/．]")
+# These three are Punkt's own classes.
+NON_WORD = _kind(r"[)\";}\]*:@'({\[‘’“”«»?!]")
+NON_STARTER = _kind(r"[(\"`{\[:;&#*@)}\]\-,]")
+PUNKT_END = _kind(r"[.?!]")
 
 # Numba makes a float of a signed and an unsigned integer, so table entries are cast.
 _signed: Any = np.int64
-
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_KINDS = {
-    SPACE: r"[\s\p{Cc}\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]",
-    LETTER: rf"[[\p{{L}}\p{{Nl}}\p{{No}}]--[{_UNSPACED}]]",
-    DIGIT: r"\p{Nd}",
-    MARK: r"[\p{M}\u00ad\u200c\u200d]",
-    UNSPACED: rf"[[{_UNSPACED}]&&[\p{{L}}\p{{Nl}}]]",
-    PICTURE: r"\p{So}",
-    UPPER: r"\p{Uppercase}",
-    LOWER: r"\p{Lowercase}",
-    FULL_STOP: r"[\p{Sentence_Terminal}--[.?!]]",
-    CLOSER: r"[\"'\p{Pe}\p{Pf}‘“«]",
-    NUMERIC_JOINER: r"[.,:/．]",
-    # These three are Punkt's own classes.
-    NON_WORD: r"[)\";}\]*:@'({\[‘’“”«»?!]",
-    NON_STARTER: r"[(\"`{\[:;&#*@)}\]\-,]",
-    PUNKT_END: r"[.?!]",
-}
 
 
 @functools.cache

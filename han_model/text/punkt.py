@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import regex
 
@@ -32,7 +31,8 @@ class Punkt:
         from nltk.data import find  # takes a second, and labelling does not need it
         from nltk.tokenize import punkt
 
-        start = cls().to_nltk()
+        start = punkt.PunktParameters()
+        start.abbrev_types.update(COMMON_ABBREVIATIONS)
         if language:
             try:
                 start = punkt.load_punkt_params(find(f"tokenizers/punkt_tab/{language}/"))
@@ -56,17 +56,6 @@ class Punkt:
             sorted(learnt.sent_starters | start.sent_starters),
             {word: flags for word, flags in sorted(learnt.ortho_context.items()) if flags},
         )
-
-    def to_nltk(self) -> Any:
-        """The same parameters, for NLTK's PunktSentenceTokenizer."""
-        from nltk.tokenize.punkt import PunktParameters
-
-        parameters = PunktParameters()
-        parameters.abbrev_types.update(self.abbreviations)
-        parameters.collocations.update(map(tuple, self.collocations))
-        parameters.sent_starters.update(self.sentence_starters)
-        parameters.ortho_context.update(self.orthography)
-        return parameters
 
 
 def _convincing(abbreviations: set[str], sample: str) -> set[str]:

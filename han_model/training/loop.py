@@ -4,12 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
-from han_model.evaluation.calibration import validate
+from han_model.evaluation.calibration import Validation
 from han_model.network import Han
-from han_model.text.batch import Batch
 from han_model.training.data.batches import DistillationBatches, LabelledBatches
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
@@ -34,9 +32,7 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Loop:
-    held_out: Batch
-    held_out_targets: np.ndarray
-    multi_label: bool
+    validation: Validation
     recipe: Recipe
     report: Report
     snapshots: Snapshots
@@ -48,7 +44,7 @@ class Loop:
         while len(epochs) < most_epochs and not self._has_stalled(epochs):
             caption = f"{name}, epoch {len(epochs) + 1}"
             self._epoch(state, batches, len(epochs), caption)
-            score, loss = self.validate(logits_of(state.average, self.held_out))
+            score, loss = self.validation.score(logits_of(state.average, self.validation.documents))
             epochs.append(Epoch(len(epochs) + 1, round(score, 5), loss))
             if self._epoch_to_keep(epochs) is epochs[-1]:
                 kept = {key: value.clone() for key, value in state.average.state_dict().items()}
@@ -65,16 +61,13 @@ class Loop:
             self.snapshots.save(name, state.tensors(), number + 1)
         return state.average
 
-    def validate(self, logits: np.ndarray) -> tuple[float, float]:
-        return validate(logits, self.held_out_targets, self.multi_label)
-
     def is_no_worse(self, one: Epoch, other: Epoch) -> bool:
         """Within the noise of a validation set of this size."""
-        return one.loss <= other.loss * (1 + len(self.held_out_targets) ** -0.5)
+        return one.loss <= other.loss * (1 + len(self.validation.targets) ** -0.5)
 
     def _resume(self, name: str, network: Han, batches: Batches) -> tuple[TrainState, dict, Any]:
         """The state to train from, and the tensors and notes of its snapshot, if there is one."""
-        state = TrainState(network, batches.recipe, self.multi_label)
+        state = TrainState(network, batches.recipe, self.validation.multi_label)
         saved, notes = self.snapshots.load(name)
         if saved:
             state.restore(saved)

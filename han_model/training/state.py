@@ -1,15 +1,14 @@
 """One network, its optimisers and its running average: a training step, and what must be saved."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from han_model.frozen import FrozenHan
+from han_model.classifier import FrozenHan
 from han_model.network import Han
 from han_model.text.batch import Batch
 from han_model.training.data.batches import TrainingBatch
@@ -24,9 +23,7 @@ class TrainState:
     def __init__(self, network: Han, recipe: Recipe, multi_label: bool) -> None:
         self.network, self.average = network.train(), copy.deepcopy(network)
         self._recipe, self._steps = recipe, 0
-        self._loss: Callable[..., Tensor] = functional.cross_entropy
-        if multi_label:
-            self._loss = functional.binary_cross_entropy_with_logits
+        self._loss: Any = binary_cross_entropy_with_logits if multi_label else cross_entropy
         levels = [*network.words.parameters(), *network.sentences.parameters()]
         self._dense = [*levels, *network.head.parameters()]
         groups = [{"params": levels}, {"params": list(network.head.parameters())}]

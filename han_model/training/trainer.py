@@ -11,15 +11,14 @@ import numpy as np
 import torch
 
 from han_model.checkpoint import Calibration, Checkpoint, Shape
-from han_model.evaluation.calibration import calibrate
+from han_model.evaluation.calibration import Validation, calibrate
 from han_model.evaluation.profile import validation_profile
 from han_model.evaluation.targets import Examples, make_targets
 from han_model.network import Han
 from han_model.runtime.devices import choose_device
 from han_model.training import embeddings
 from han_model.training.data import batches
-from han_model.training.data.corpus import Corpus, read_corpus
-from han_model.training.data.split import split
+from han_model.training.data.corpus import Corpus, read_corpus, split
 from han_model.training.loop import Loop, Report, Result
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
@@ -68,7 +67,7 @@ class Training:
             identity.update(array.data)
         snapshots = Snapshots(folder, identity.hexdigest())
         held_out = corpus.documents.take(validation), targets[validation]
-        self._loop = Loop(*held_out, targets.multi_label, recipe, report, snapshots)
+        self._loop = Loop(Validation(*held_out, targets.multi_label), recipe, report, snapshots)
         kind = "labels, several a document" if targets.multi_label else "classes"
         report(
             1,
@@ -78,10 +77,10 @@ class Training:
 
     def run(self) -> Checkpoint:
         loop, recipe, targets = self._loop, self._recipe, self._targets
-        vectors = self._word_vectors()
+        validation, vectors = loop.validation, self._word_vectors()
         self._report(0, "fitting the linear models")
         members = self._fit_linear(self._training)
-        baseline = loop.validate(members[0](loop.held_out))[0]
+        baseline = validation.score(members[0](validation.documents))[0]
 
         setup = self._supervision(vectors, self._training, recipe.seed)
         supervised = best = loop.fit("supervised", *setup, recipe.max_rounds)
@@ -96,24 +95,25 @@ class Training:
             # The student is usually the better, so it has to lose clearly.
             best = distilled if loop.is_no_worse(distilled.kept, supervised.kept) else supervised
 
-        network, logits = best.network, logits_of(best.network, loop.held_out)
-        calibration = calibrate(logits, loop.held_out_targets, targets.multi_label)
-        record = self._record(results, best, baseline)
-        about = self._corpus.segmenter.vocabulary, targets.classes, targets.multi_label, calibration
-        record["validation"]["profile"] = validation_profile(logits, loop.held_out, *about)
+        network, logits = best.network, logits_of(best.network, validation.documents)
+        calibration = calibrate(logits, validation.targets, targets.multi_label)
 
         if self._small:  # start again from other weights, with no document held out
-            labelled, everything = np.flatnonzero(targets.labelled), np.arange(len(targets.soft))
+            labelled = np.flatnonzero(targets.labelled)
             setup = self._supervision(vectors, labelled, recipe.seed + 1)
             epochs = supervised.kept.number
             network = loop.fit_without_validation("final supervised", *setup, epochs)
             if teacher and best is not supervised:
                 teacher = teacher.renewed(self._fit_linear(labelled), network)
+                everything = np.arange(self._corpus.documents.documents)
                 task = self._distillation(teacher, best.network, everything, recipe.seed + 1)
                 epochs = math.ceil(_FINAL_DISTILLATION_SHARE * recipe.max_rounds)
                 network = loop.fit_without_validation("final distillation", *task, epochs)
         loop.snapshots.remove()
-        return self._checkpoint(network, calibration, record)
+        model = self._checkpoint(network, calibration, self._record(results, best, baseline))
+        profile = validation_profile(model, validation.documents, logits)
+        model.training["validation"]["profile"] = profile
+        return model
 
     def _supervision(
         self, vectors: np.ndarray, documents: np.ndarray, seed: int
@@ -145,10 +145,9 @@ class Training:
 
     def _teacher(self, members: list[linear.Linear], supervised: Result) -> Blend | None:
         """The blend, if it beats the network in it."""
-        loop = self._loop
-        validation = loop.held_out, loop.held_out_targets, loop.multi_label
-        teacher = Blend.fit(members, supervised.network, *validation)
-        score, loss = loop.validate(teacher(loop.held_out))
+        validation = self._loop.validation
+        teacher = Blend.fit(members, supervised.network, validation)
+        score, loss = validation.score(teacher(validation.documents))
         self._report(1, f"teacher: validation {score:.2%}, loss {loss:.4f}")
         return teacher if loss < supervised.kept.loss else None
 
@@ -186,7 +185,7 @@ class Training:
         return {
             "documents": {
                 "training": len(self._training),
-                "validation": self._loop.held_out.documents,
+                "validation": len(self._loop.validation.targets),
                 "unlabelled": int((~targets.labelled).sum()),
                 "without_words": self._corpus.wordless,
                 "by_label": dict(zip(targets.classes, examples, strict=True)),

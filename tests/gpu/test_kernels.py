@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from han_model import Classifier
-from han_model.frozen import FrozenHan
+from han_model.classifier import FrozenHan
 from han_model.kernels.gpu import encoder as gpu
 from han_model.kernels.gpu.choice import LARGEST_HIDDEN, kernel_error
 from han_model.kernels.reference import ReferenceEncoder
@@ -49,7 +49,7 @@ def test_a_trained_model_matches_nn_gru_and_the_cpu(sentiment, device):
         oracle_logits(Han.from_checkpoint(checkpoint), batch) / checkpoint.calibration.temperature
     )
     assert_close(
-        probabilities(reading.logits, False), logits.softmax(1).float().numpy(), atol=5e-3, rtol=0
+        probabilities(output.logits, False), logits.softmax(1).float().numpy(), atol=5e-3, rtol=0
     )
     for ours, expected in zip(output, sentiment.infer(batch), strict=True):
         assert_close(ours, expected, atol=5e-3, rtol=5e-3)

@@ -45,6 +45,18 @@ def oracle_logits(network, batch):
     return pooled @ network.head.weight.double().T + network.head.bias.double()
 
 
+def nltk_parameters(punkt):
+    """Our Punkt parameters, for NLTK's own tokenizer."""
+    from nltk.tokenize.punkt import PunktParameters
+
+    parameters = PunktParameters()
+    parameters.abbrev_types.update(punkt.abbreviations)
+    parameters.collocations.update(map(tuple, punkt.collocations))
+    parameters.sent_starters.update(punkt.sentence_starters)
+    parameters.ortho_context.update(punkt.orthography)
+    return parameters
+
+
 def batch_of(shapes, words, seed=0):
     """Random ids, given each document's sentence lengths."""
     lengths = np.array([length for document in shapes for length in document], int)

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from han_model.checkpoint import Shape
+from han_model.evaluation.calibration import Validation
 from han_model.evaluation.targets import make_targets
 from han_model.network import Han
 from han_model.summary.labels import probabilities
@@ -46,7 +47,7 @@ def corpus():
 @pytest.fixture(scope="module")
 def loop(corpus):
     held_out = corpus.documents.take(VALIDATION), make_targets(corpus.labels)[VALIDATION]
-    return Loop(*held_out, False, RECIPE, quiet, Snapshots(None, ""))
+    return Loop(Validation(*held_out, False), RECIPE, quiet, Snapshots(None, ""))
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def untrained(corpus):
 def teacher(corpus, loop, untrained):
     targets = make_targets(corpus.labels)[TRAINING]
     members = linear.fit_members(corpus.documents.take(TRAINING), targets, corpus.words, False)
-    return Blend.fit(members, untrained, loop.held_out, loop.held_out_targets, False)
+    return Blend.fit(members, untrained, loop.validation)
 
 
 @pytest.mark.parametrize("sentences, words, share", [(1, 1, 1.0), (10, 20, 0.75 * 0.85)])
@@ -98,7 +99,7 @@ def test_synthetic_documents_take_no_words_from_held_out_ones():
 def test_a_student_starts_as_its_network_and_ends_near_the_teacher(
     corpus, loop, untrained, teacher
 ):
-    held_out, student = loop.held_out, teacher.new_student(untrained)
+    held_out, student = loop.validation.documents, teacher.new_student(untrained)
     training = trainer.Training(corpus, RECIPE, "cpu", None, quiet)
     student, batches = training._distillation(teacher, student, TRAINING, seed=0)
     assert logits_of(student, held_out) == pytest.approx(logits_of(untrained, held_out), abs=1e-4)
@@ -121,7 +122,8 @@ def test_three_words_in_a_row_can_decide_for_the_linear_models():
 
 @pytest.mark.parametrize("validation, tie", [(100, True), (10_000, False)])
 def test_a_small_validation_set_cannot_tell_near_losses_apart(loop, validation, tie):
-    sized = dataclasses.replace(loop, held_out_targets=np.zeros((validation, 2)))
+    held_out = Validation(numbered(validation, 1, 1), np.zeros((validation, 2)), False)
+    sized = dataclasses.replace(loop, validation=held_out)
     assert sized.is_no_worse(Epoch(2, 0.9, 0.21), Epoch(1, 0.9, 0.2)) == tie
 
 

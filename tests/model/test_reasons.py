@@ -114,8 +114,8 @@ def test_a_profile_describes_what_labelling_would_give(multi_label):
         [" ".join(one) + " Zzz." for one in long_texts(40)],
     )
     batch, found = model.segment(pa.array(texts)).batch, model.predict(texts)
-    about = checkpoint.vocabulary, checkpoint.labels, multi_label, checkpoint.calibration
-    profile = json.loads(json.dumps(validation_profile(2 * logits_of(model, texts), batch, *about)))
+    profile = validation_profile(checkpoint, batch, 2 * logits_of(model, texts))
+    profile = json.loads(json.dumps(profile))
     given = [label for one in found for label in (one.labels if multi_label else [one.label])]
     assert profile["label_shares"] == {label: given.count(label) / 40 for label in "abc"}
     for name in ("confidence", "unknown_share"):
@@ -127,8 +127,8 @@ def test_a_profile_describes_what_labelling_would_give(multi_label):
 def test_a_rare_word_of_one_validation_document_counts_as_unknown():
     model = model_of()
     batch = model.segment(pa.array(["surreal surreal baffling film.", "baffling story"])).batch
-    about = model.checkpoint.vocabulary, "abc", False, Calibration()
-    assert validation_profile(np.zeros((2, 3)), batch, *about)["unknown_share"]["mean"] == 0.25
+    profile = validation_profile(model.checkpoint, batch, np.zeros((2, 3)))
+    assert profile["unknown_share"]["mean"] == 0.25
 
 
 @pytest.mark.parametrize(("attention", "weighed"), [("full", 8), ("summary", 3), ("none", 0)])

@@ -12,6 +12,7 @@ from han_model import UsageError
 from han_model.text.punkt import PARAGRAPH_END, Punkt
 from han_model.text.scanner import MAX_SENTENCE_WORDS
 from han_model.text.segmenter import Segmenter
+from tests.model.oracle import nltk_parameters
 from tests.support import example_texts
 
 
@@ -117,7 +118,7 @@ def test_sentence_ends_agree_with_nltk(sentiment):
     )
     rng = random.Random(0)
     texts = [" ".join(rng.choices(hard.split(), k=12)) for _ in range(400)] + example_texts()
-    oracle = PunktSentenceTokenizer(sentiment.checkpoint.punkt.to_nltk())
+    oracle = PunktSentenceTokenizer(nltk_parameters(sentiment.checkpoint.punkt))
     for text in texts:
         paragraphs = [paragraph.strip() for paragraph in PARAGRAPH_END.split(text)]
         expected = [one for paragraph in paragraphs for one in oracle.tokenize(paragraph)]
@@ -148,9 +149,9 @@ def test_a_language_that_is_not_installed_is_named():
 
 
 def test_an_installed_language_is_the_start(tmp_path, monkeypatch):
-    (folder := tmp_path / "tokenizers/punkt_tab/elvish").mkdir(parents=True)
-    save_punkt_params(Punkt(["elv"]).to_nltk(), str(folder))
     monkeypatch.setattr("nltk.data.path", [str(tmp_path)])
+    (folder := tmp_path / "tokenizers/punkt_tab/elvish").mkdir(parents=True)
+    save_punkt_params(nltk_parameters(Punkt(["elv"])), str(folder))
     assert Punkt.learn(["A text."], "elvish").abbreviations == ["elv"]
 
 

@@ -13,7 +13,7 @@ from han_model.evaluation.targets import make_targets
 from han_model.text.punkt import Punkt
 from han_model.text.segmenter import Segmenter
 from han_model.training.data import batches
-from han_model.training.data.split import split
+from han_model.training.data.corpus import split
 from han_model.training.embeddings import read_vectors
 from han_model.training.recipe import Recipe
 from han_model.training.trainer import train

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.kernels.cpu.forward import Group, Packed, run_group
+from han_model.kernels.cpu.forward import Group, Packed, Work, run_group
 from han_model.kernels.cpu.tiles import (
     LANES,
     ROWS,
@@ -154,22 +154,19 @@ def _through_recurrence(
 def backward(
     group: Group,
     order: np.ndarray,
-    inputs: np.ndarray,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    weights: Packed,
+    work: Work,
     tape: Tape,
     d_pooled: np.ndarray,
     d_inputs: np.ndarray,
     totals: Gradients,
 ) -> None:
     """For the sequences in `order`, fill `d_inputs` (one row a position) and add to `totals`."""
-    attention = weights.attention.T.copy()
-    recurrent = weights.recurrent.transpose(0, 2, 1).copy()
+    attention = work.weights.attention.T.copy()
+    recurrent = work.weights.recurrent.transpose(0, 2, 1).copy()
     for first in range(0, len(order), ROWS):
-        steps = run_group(group, order[first : first + ROWS], inputs, rows, offsets, weights, tape)
+        steps = run_group(group, order[first : first + ROWS], work, tape)
         end = (steps + 1) * ROWS
-        _through_attention(group, tape, end, weights, d_pooled, totals)
+        _through_attention(group, tape, end, work.weights, d_pooled, totals)
         _add_product(tape.d_states[ROWS:end], tape.d_mixed[ROWS:end], attention)
         for direction in range(2):
             _through_recurrence(group, tape, end, direction, recurrent[direction], d_inputs, totals)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from han_model.kernels.cpu.backward import Gradients, backward, new_gradients, new_tape
-from han_model.kernels.cpu.forward import Packed, forward, longest_first, new_group
+from han_model.kernels.cpu.forward import Packed, Work, forward, longest_first, new_group
 from han_model.kernels.cpu.tiles import FIXED_POINT_ONE, LANES, ROWS
 from han_model.kernels.operation import Encoded, Weights
 from han_model.runtime.threads import ThreadPool
@@ -46,7 +46,8 @@ class CpuEncoder:
         self, inputs: Tensor, rows: Tensor | None, offsets: Tensor, with_terms: bool
     ) -> Encoded:
         index = np.arange(len(inputs), dtype=np.int32) if rows is None else rows.int().numpy()
-        call = _Call(inputs.detach().numpy(), index, offsets.numpy(), self._packed, with_terms)
+        work = Work(inputs.detach().numpy(), index, offsets.numpy(), self._packed)
+        call = _Call(work, with_terms)
         if self._frozen:
             pooled, attention, terms = call.forward(np.int16, threads=1)
         else:
@@ -62,7 +63,7 @@ class CpuEncoder:
         return features.unflatten(-1, (2, -1))[..., : self._hidden].flatten(-2)
 
 
-def _pack(padded: tuple[Tensor, ...], convert: Callable[[np.ndarray], Any]) -> Packed:
+def _pack(padded: tuple[Tensor, ...], convert: Callable[[np.ndarray], tuple[Any, float]]) -> Packed:
     recurrent, candidate_bias, attention, attention_bias, context = (
         tensor.detach().contiguous().numpy() for tensor in padded
     )
@@ -83,18 +84,10 @@ def _to_fixed_point(matrix: np.ndarray) -> tuple[np.ndarray, float]:
 class _Call:
     """One use of the operation. Outputs have a spare last row, where idle rows of a tile write."""
 
-    def __init__(
-        self,
-        inputs: np.ndarray,
-        rows: np.ndarray,
-        offsets: np.ndarray,
-        weights: Packed,
-        with_terms: bool,
-    ) -> None:
-        self._arguments = (inputs, rows, offsets, weights)
-        self._weights, self._with_terms = weights, with_terms
-        self._positions, self._width = len(rows), len(weights.context)
-        self._order, self._steps = longest_first(offsets)
+    def __init__(self, work: Work, with_terms: bool) -> None:
+        self._work, self._with_terms = work, with_terms
+        self._positions, self._width = len(work.rows), len(work.weights.context)
+        self._order, self._steps = longest_first(work.offsets)
 
     def forward(self, state_type: type, threads: int) -> tuple[Tensor, ...]:
         outputs = (
@@ -105,7 +98,7 @@ class _Call:
 
         def run(order: np.ndarray) -> None:
             group = new_group(self._steps, self._width // 2, state_type)
-            forward(group, order, *self._arguments, *outputs)
+            forward(group, order, self._work, outputs)
 
         self._share_out(run, threads)
         return tuple(torch.from_numpy(output[:-1]) for output in outputs)
@@ -117,8 +110,8 @@ class _Call:
 
         def run(order: np.ndarray) -> Gradients:
             group = new_group(self._steps, self._width // 2, np.float32)
-            totals = new_gradients(self._weights)
-            backward(group, order, *self._arguments, new_tape(group), *gradients, totals)
+            totals = new_gradients(self._work.weights)
+            backward(group, order, self._work, new_tape(group), *gradients, totals)
             return totals
 
         shares = zip(*self._share_out(run, threads), strict=True)

@@ -41,6 +41,15 @@ class Packed(NamedTuple):
     context: np.ndarray  # [2H]
 
 
+class Work(NamedTuple):
+    """The arguments of `Encoder.__call__`, and the weights."""
+
+    inputs: np.ndarray
+    rows: np.ndarray
+    offsets: np.ndarray
+    weights: Packed
+
+
 class Group(NamedTuple):
     """Scratch space. Idle slots point at the spare last row that each output array has."""
 
@@ -177,37 +186,20 @@ def _attend(group: Group, steps: int, weights: Packed, tape: Any) -> None:
 
 
 @inlined
-def run_group(
-    group: Group,
-    members: np.ndarray,
-    inputs: np.ndarray,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    weights: Packed,
-    tape: Any,
-) -> int:
+def run_group(group: Group, members: np.ndarray, work: Work, tape: Any) -> int:
     """Fill in the group's states and attention, and the tape if there is one. Returns its steps."""
-    steps = _assign(group, members, offsets, rows)
-    _recur(group, steps, inputs, weights, tape)
-    _attend(group, steps, weights, tape)
+    steps = _assign(group, members, work.offsets, work.rows)
+    _recur(group, steps, work.inputs, work.weights, tape)
+    _attend(group, steps, work.weights, tape)
     return steps
 
 
 @compiled
-def forward(
-    group: Group,
-    order: np.ndarray,
-    inputs: np.ndarray,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    weights: Packed,
-    pooled: np.ndarray,
-    attention: np.ndarray,
-    terms: np.ndarray,
-) -> None:
+def forward(group: Group, order: np.ndarray, work: Work, outputs: tuple[np.ndarray, ...]) -> None:
     """Encode the sequences in `order`, longest first. `terms` is filled unless it is empty."""
+    pooled, attention, terms = outputs
     for first in range(0, len(order), ROWS):
-        steps = run_group(group, order[first : first + ROWS], inputs, rows, offsets, weights, None)
+        steps = run_group(group, order[first : first + ROWS], work, None)
         end = (steps + 1) * ROWS
         for slot in range(ROWS, end):
             attention[group.position[slot]] = group.attention[slot]

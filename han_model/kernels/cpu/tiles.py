@@ -84,9 +84,6 @@ class _Emitter:
             rows = [self.shuffle(rows[i], rows[i + 1], picks) for i in range(0, len(rows), 2)]
         return rows[0]
 
-    def row(self, tile: Any, row: int) -> Any:
-        return self.shuffle(tile, tile, range(row * LANES, (row + 1) * LANES))
-
     def tile(self, argument: int) -> Any:
         if self.types[argument] == Tile:
             return self.values[argument]
@@ -111,7 +108,7 @@ class _Emitter:
             bits = self.builder.bitcast(shifted, ir.VectorType(_INT32, ROWS * LANES))
             tile = self.builder.trunc(bits, ir.VectorType(_INT16, ROWS * LANES))
         for row, address in enumerate(addresses):
-            vector = self.row(tile, row)
+            vector = self.shuffle(tile, tile, range(row * LANES, (row + 1) * LANES))
             self.builder.store(vector, self.builder.bitcast(address, vector.type.as_pointer()), 2)
 
     def scale(self, tile: Any, factor: float) -> Any:

@@ -14,7 +14,7 @@ from han_model.kernels.reference import ReferenceEncoder
 
 # The side of a tensor core's tile, and the least that `tl.dot` takes.
 _TILE = 16
-_SCORE_ROWS, _SCORE_UNITS = 32, 32
+_SCORE_ROWS, _SCORE_UNITS = 32, 32  # the positions, and W's columns, in one product of `score`
 # Triton compiles and loads a kernel at its first launch, with no lock of its own.
 _LAUNCHING = threading.Lock()
 

@@ -3,7 +3,7 @@
 A program takes ROWS sequences of like length in one direction, and keeps their states and the
 recurrent weights on chip. Products take float16 and add up in float32.
 
-No kernel here or in `gpu_attention` loads from a buffer that it stores to, so none needs a barrier.
+No kernel here or in attention.py loads from a buffer that it stores to, so none needs a barrier.
 Positions are int64, since their products with a row's size can pass 2**31.
 """
 

@@ -95,9 +95,8 @@ class DistillationBatches:
     @property
     def steps(self) -> int:
         words = np.diff(self.corpus.word_offsets())[self.documents].sum()
-        return int(
-            np.clip(words // _CORPUS_WORDS_PER_STEP, _FEWEST_STEPS, _MOST_DISTILLATION_STEPS)
-        )
+        steps = words // _CORPUS_WORDS_PER_STEP
+        return int(np.clip(steps, _FEWEST_STEPS, _MOST_DISTILLATION_STEPS))
 
     def epoch(self, number: int) -> Iterator[TrainingBatch]:
         random = np.random.default_rng([self.recipe.seed, 3, number])

@@ -1,13 +1,12 @@
 """A training corpus, read twice and kept as word ids: four bytes a word, and no text."""
 
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from han_model.errors import UsageError
-from han_model.evaluation.targets import Examples
+from han_model.evaluation.targets import Examples, Targets
 from han_model.text.batch import Batch, concatenate
 from han_model.text.keys import find_all, key_table
 from han_model.text.punkt import Punkt
@@ -16,6 +15,7 @@ from han_model.text.segmenter import UNKNOWN_ID, Segmenter
 _PUNKT_SAMPLE_BYTES = 1_000_000  # NLTK's trainer takes about four seconds a megabyte
 _COUNTED_WORDS = 4_000_000  # only the commonest are kept while counting, which bounds memory
 _LONGEST_WORD_BYTES = 60  # longer tokens stay out of the vocabulary
+_VALIDATION_SHARE, _MAX_VALIDATION = 0.1, 10_000  # capped, since every epoch scores them
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def read_corpus(examples: Examples, max_words: int, punkt_language: str | None =
     return Corpus(segmenter, concatenate(batches), labels, np.array(fingerprints), wordless)
 
 
-def _survey(examples: Examples, max_words: int) -> tuple[np.ndarray, Iterator[str]]:
+def _survey(examples: Examples, max_words: int) -> tuple[np.ndarray, list[str]]:
     """The vocabulary's keys, commonest first, and an even sample of the text."""
     splitter = Segmenter(Punkt())
     tallies = [(np.empty(0, np.int64), np.empty(0, np.int64))]
@@ -79,7 +79,7 @@ def _survey(examples: Examples, max_words: int) -> tuple[np.ndarray, Iterator[st
         while sum(map(len, sample)) > 1.5 * _PUNKT_SAMPLE_BYTES:
             sample, stride = sample[::2], 2 * stride
     keys, counts = _commonest(tallies, max_words)
-    return keys[counts > 1], iter(sample)
+    return keys[counts > 1], sample
 
 
 def _commonest(
@@ -90,3 +90,28 @@ def _commonest(
     counts = np.bincount(which, all_counts).astype(np.int64)
     order = np.argsort(-counts, kind="stable")[:limit]
     return keys[order], counts[order]
+
+
+def split(targets: Targets, fingerprints: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Training and validation documents, whatever their order in the file.
+
+    Each class gives its share, but keeps its first document. Copies of a text stay together, and
+    soft labels are validated on only where hard ones are scarce.
+    """
+    hard = targets.labelled & ~targets.soft
+    scarce = hard.sum() < min(200, targets.labelled.sum() / 2)
+    candidates = np.flatnonzero(targets.labelled if scarce else hard)
+    candidates = candidates[np.unique(fingerprints[candidates], return_index=True)[1]]
+    shuffled = np.random.default_rng(seed).permutation(candidates)
+    main_class = targets.main_class()
+    by_class = shuffled[np.argsort(main_class[shuffled], kind="stable")]
+    spare = by_class[1:][np.diff(main_class[by_class]) == 0]
+    size = min(round(_VALIDATION_SHARE * len(candidates)), _MAX_VALIDATION, len(spare))
+    if size < 2:
+        raise UsageError(
+            f"{len(candidates)} different labelled documents are too few: training needs 20 or "
+            "more, and hundreds to be of use"
+        )
+    validation = np.sort(spare[np.linspace(0, len(spare) - 1, size).astype(int)])
+    held_out = np.isin(fingerprints, fingerprints[validation])
+    return np.flatnonzero(targets.labelled & ~held_out), validation

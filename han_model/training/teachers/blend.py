@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from han_model.frozen import FrozenHan
+from han_model.classifier import FrozenHan
+from han_model.evaluation.calibration import Validation
 from han_model.network import Han
 from han_model.text.batch import Batch
 from han_model.training.teachers.linear import Linear, combine, fit_shares
@@ -25,14 +26,8 @@ class Blend:
     projection: np.ndarray  # [classes, extra columns]
 
     @classmethod
-    def fit(
-        cls,
-        members: list[Linear],
-        network: Han,
-        held_out: Batch,
-        targets: np.ndarray,
-        multi_label: bool,
-    ) -> "Blend":
+    def fit(cls, members: list[Linear], network: Han, validation: Validation) -> "Blend":
+        held_out, targets, multi_label = validation
         logits = np.stack([member(held_out) for member in members])
         member_shares = fit_shares(logits, targets, multi_label)
         linear, frozen = combine(members, member_shares), (FrozenHan(network),)
