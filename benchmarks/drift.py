@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 from benchmarks.harness import Row, read_rows, scratch, table, write_rows
 from han_model.checkpoint import load_checkpoint
 from pipeline import label_corpus
-from pipeline.formats import REJECT_SCHEMA
 from pipeline.monitoring.counts import MEANS, Tally
 from pipeline.monitoring.drift import find_drift
 
@@ -53,7 +52,7 @@ def _real_nights(reviews: list[Row], other: list[Row], model: str, folder: Path)
 
 def _rates(labelled: pa.Table, model: str) -> None:
     """How often drift is found after seven nights of the same size, redrawn from real output."""
-    rng, no_rejects = np.random.default_rng(0), pa.RecordBatch.from_pylist([], REJECT_SCHEMA)
+    rng = np.random.default_rng(0)
     profile = load_checkpoint(model).training["validation"].get("profile")
     rows = labelled.combine_chunks().to_batches()[0]
     first = rows["label"].to_numpy(zero_copy_only=False) == rows["label"][0].as_py()
@@ -64,7 +63,7 @@ def _rates(labelled: pa.Table, model: str) -> None:
             rng.choice(first.nonzero()[0], count),
             rng.choice((~first).nonzero()[0], size - count),
         )
-        tally.add(rows.take(np.concatenate(drawn)), no_rejects, size)
+        tally.add_labels(rows.take(np.concatenate(drawn)))
         found = {"settings": {}, **tally.summary()}
         return {**found, "drift": find_drift(found, earlier, profile)}
 

@@ -1,4 +1,4 @@
-"""Whole processes: start-up, memory as the corpus grows, scaling with cores, and the GIL."""
+"""Whole processes: compiling, memory as the corpus grows, scaling with cores, and the GIL."""
 
 import argparse
 import logging
@@ -75,10 +75,6 @@ def main() -> None:
         few = write_rows(folder / "few.jsonl", repeated(rows, 5))
         cache = {"NUMBA_CACHE_DIR": str(folder / "cache")}
         cold, *warm = (_label(1, few, **cache)[0] for _ in range(4))
-        stock = min(
-            command(1, "-m", "benchmarks.peers.stock", few, folder / "stock")[0] for _ in range(3)
-        )
-        row("five documents", f"{min(warm):.1f} s (stock pipeline: {stock:.1f} s)")
         row("compiling, on the first run", f"{cold - min(warm):.1f} s")
         row("`han --help`", f"{min(command(1, *_HAN, '--help')[0] for _ in range(3)):.2f} s")
         usual = sorted((one["text"] for one in rows), key=len)[len(rows) * 2 // 3]

@@ -52,8 +52,8 @@ def _peak_megabytes() -> float:
 
 def _night(output: Path, files: int, changed: int) -> str:
     from pipeline import job
-    from pipeline.output.folder import LABELS
-    from pipeline.output.ledger import load_ledger
+    from pipeline.output.folder import LABELS, LEDGER
+    from pipeline.planning.ledger import Ledger
     from pipeline.storage import s3
 
     libraries, client = _peak_megabytes(), _Client(files, changed)
@@ -72,8 +72,7 @@ def _night(output: Path, files: int, changed: int) -> str:
         )
     seconds, cpu, peak = time.perf_counter() - started, time.process_time() - cpu, _peak_megabytes()
 
-    ledger = load_ledger(job.Folder(str(output)))
-    assert ledger
+    ledger = Ledger.from_bytes((output / LEDGER).read_bytes())
     (output / LABELS).mkdir(exist_ok=True)
     for unit in ledger.planned()["unit"].unique():  # as the workers would have
         (output / LABELS / f"{unit}.parquet").touch()

@@ -9,7 +9,7 @@ from benchmarks.harness import scratch, seconds, table
 from han_model import Classifier
 from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
-from pipeline.output.run import begin_run
+from pipeline.output.folder import WaitingFolder
 from pipeline.output.writer import UnitWriter
 from pipeline.planning.listing import list_inputs
 
@@ -26,19 +26,18 @@ def print_stages(corpus: Path, model: str) -> None:
     texts = [one.documents["text"] for one in records]
     segments = list(map(classifier.segment, texts))
     batches = [one.batch for one in segments]
-    readings = list(map(classifier.read, batches))
+    inferences = list(map(classifier.infer, batches))
 
     def summarise() -> list[pa.RecordBatch]:
         return [
-            classifier.summarise(*pair, options) for pair in zip(segments, readings, strict=True)
+            classifier.summarise(*pair, options) for pair in zip(segments, inferences, strict=True)
         ]
 
     results = [one.add_column(0, "model", pa.repeat(model, len(one))) for one in summarise()]
 
     def write() -> None:
         with scratch() as folder:
-            run = begin_run(str(folder), overwrite=False)
-            writer = UnitWriter(run.folder, f"{run.folder.run_id}-00000")
+            writer = UnitWriter(WaitingFolder(str(folder), "run"), "unit")
             for pair in zip(records, results, strict=True):
                 writer.write(*pair)
             writer.publish()
@@ -56,7 +55,7 @@ def print_stages(corpus: Path, model: str) -> None:
             lambda: all(map(classifier.segment, texts)),
             (text_bytes + 20 * words) / bandwidth,
         ),
-        "network": (lambda: all(map(classifier.read, batches)), arithmetic),
+        "network": (lambda: all(map(classifier.infer, batches)), arithmetic),
         "summarise": (summarise, (12 * words + result_bytes) / bandwidth),
         "write": (write, result_bytes / bandwidth),
     }

@@ -2,7 +2,7 @@
 
 import apache_beam as beam
 
-from pipeline.formats import ReadOptions
+from pipeline.output.commit import commit
 from pipeline.output.run import Run
 from pipeline.stages.classify import ClassifyDocuments
 from pipeline.stages.plan import PlanUnits
@@ -11,7 +11,8 @@ from pipeline.stages.write import WriteUnits
 
 
 def build_graph(
-    pipeline: beam.Pipeline, run: Run, options: ReadOptions, classify: ClassifyDocuments
+    pipeline: beam.Pipeline, run: Run, read: ReadUnits, classify: ClassifyDocuments
 ) -> None:
     """Only units are shuffled. From reading to writing is one fused stage of Arrow batches."""
-    _ = pipeline | PlanUnits(run) | ReadUnits(options, run.kept) | classify | WriteUnits(run)
+    tally = pipeline | PlanUnits(run) | read | classify | WriteUnits(run.folder)
+    _ = tally | "Commit" >> beam.Map(commit, run)

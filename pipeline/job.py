@@ -2,27 +2,30 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
-from apache_beam.options.pipeline_options import PipelineOptions
+import pyarrow.compute as pc
 
-from han_model.errors import UsageError
+from han_model.checkpoint import shipped_models
+from han_model.errors import Setting, UsageError
+from han_model.runtime.devices import DEVICES
+from han_model.runtime.threads import usable_cores
+from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
-from pipeline.graph import build_graph
-from pipeline.monitoring.counts import Tally
+from pipeline.monitoring.counts import NAMES_LISTED, Tally
+from pipeline.monitoring.progress import Watcher
 from pipeline.output.commit import commit
-from pipeline.output.folder import LOCK, RUNS, Folder
-from pipeline.output.run import Run, begin_run
+from pipeline.output.folder import LOCK, RUNS, OwnedFolder, new_run_id
+from pipeline.output.run import Run
+from pipeline.planning.diff import Settings, plan
 from pipeline.planning.listing import Paths, as_paths, list_inputs
-from pipeline.runners import prepare_launch
-from pipeline.runners.flags import parse_beam_flags
-from pipeline.stages import workers as progress
-from pipeline.stages.classify import ClassifyDocuments
-from pipeline.storage import store_for
+from pipeline.storage import is_local, store_for
+from pipeline.storage.models import open_model
 
 _READ_OPTIONS = {field.name for field in dataclasses.fields(ReadOptions)}
 _UNWRITABLE = (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError)
@@ -36,64 +39,92 @@ def label_corpus(
     overwrite: bool = False,
     workers: int | None = None,
     device: str = "auto",
-    beam_options: PipelineOptions | Sequence[str] = (),
+    beam_options: Any = (),
     on_progress: Callable[[float, int], None] = lambda share, records: None,
     **options: Any,
 ) -> dict[str, Any] | None:
     """Do what `han label` does, and return the run's record: None if the job is not waited for.
 
-    `options` are those of `ReadOptions` and `SummaryOptions`. On a local run, `on_progress` gets
-    the share of the work and the number of records that each batch adds.
+    `options` are those of `ReadOptions` and `SummaryOptions`, and `beam_options` are Beam's flags
+    or its `PipelineOptions`. On a local run, `on_progress` gets the share of the work and the
+    number of records that each batch adds.
     """
-    if not isinstance(beam_options, PipelineOptions):
-        beam_options = parse_beam_flags(beam_options)
-    if not (path := os.fspath(output)):
+    inputs, model, output = as_paths(inputs), os.fspath(model), os.fspath(output)
+    if not output:
         raise UsageError("the output path is empty: give a folder")
-    inputs, model = as_paths(inputs), os.fspath(model)
-    reading = ReadOptions(**{name: options.pop(name) for name in _READ_OPTIONS & set(options)})
+    if workers is not None and workers < 1:
+        raise UsageError(Setting("workers"), " must be 1 or more")
+    if device not in DEVICES:
+        raise UsageError(Setting("device"), f" must be one of {', '.join(DEVICES)}")
+    read_options = ReadOptions(**{name: options.pop(name) for name in _READ_OPTIONS & set(options)})
+    summary = SummaryOptions(**options)
+    paths = [*(Setting("inputs", path) for path in inputs), Setting("output", output)]
+    paths += [] if model in shipped_models() else [Setting("model", model)]
 
     with contextlib.ExitStack() as stack:
-        launch = stack.enter_context(
-            prepare_launch(beam_options, inputs, model, path, workers, device)
+
+        @functools.cache
+        def launch() -> Any:
+            """Beam and PyTorch take seconds to import, so a plain local run puts this off."""
+            from pipeline.runners import Request, prepare_launch
+
+            request = Request(paths, device, workers)
+            return stack.enter_context(prepare_launch(beam_options, request, Watcher(on_progress)))
+
+        plain = not beam_options and device != "cuda" and all(is_local(str(p)) for p in paths)
+        cores = (workers or usable_cores()) if plain else launch().workers
+        folder = OwnedFolder(store_for(output).canonical(output), new_run_id())
+        reference, checkpoint = open_model(model)
+        listing = list_inputs(inputs, read_options, folder.path)
+        labelling = json.loads(
+            json.dumps({"model": reference.hash, **vars(read_options), **vars(summary)})
         )
-        folder = Folder(store_for(path).canonical(path))
-        classify = ClassifyDocuments(model, launch.device, **options)
-        listed = list_inputs(inputs, reading, folder.path)
-        kept = listed.check(reading)
-        handler = classify.handler
-        settings = {"model": handler.model.hash, **vars(reading), **vars(handler.options)}
-        settings = json.loads(json.dumps(settings))  # as the ledger will give them back
+        settings = Settings(
+            folder.run_id, read_options, listing.check(read_options), labelling, cores
+        )
+        run = Run(
+            folder, overwrite, profile=checkpoint.training.get("validation", {}).get("profile")
+        )
         try:
             stack.enter_context(folder.store.lock(folder / LOCK))
-            run = begin_run(folder.path, overwrite, settings, listed, reading, kept, launch.workers)
+            plan(dataclasses.replace(listing, files=listing.files[:0]), run.finished(), settings)
+            folder.take()  # only now, since a refusal must leave the folder as it was
+            ledger, pieces = plan(listing, run.finished(), settings)
+            run.save(ledger)
         except BlockingIOError:
-            raise UsageError(f"another run is writing to {path}: let it finish first") from None
+            raise UsageError(f"another run is writing to {output}: let it finish first") from None
         except _UNWRITABLE as error:
-            raise UsageError(f"cannot write to {path} ({error}): choose another folder") from error
-        del listed  # a million files need not stay in memory for the whole job
+            raise UsageError(
+                f"cannot write to {output} ({error}): choose another folder"
+            ) from error
+        files = {
+            "listed": len(listing.files),
+            "to_read": pc.count_distinct(pieces["source"]).as_py(),
+            "passed_over": len(listing.passed_over),
+            "passed_over_names": listing.passed_over[:NAMES_LISTED],
+        }
+        run.about.update(
+            settings=labelling, model=reference.path, device=device, workers=cores, files=files
+        )
+        if not (len(pieces) or len(ledger.stale()) or (not plain and launch().makes_template)):
+            return commit(Tally(), run)
+
+        from pipeline.graph import ClassifyDocuments, ReadUnits, build_graph
+
+        read = ReadUnits(read_options, ledger.kept)
+        del listing, ledger, pieces  # a million files need not stay in memory for the whole job
         pa.default_memory_pool().release_unused()
-        # Only a local run can know which kernels its device will take.
-        device = handler.load_model().path if launch.local and run.units else launch.device
-        about = {"model": handler.model.path, "device": device, "workers": launch.workers}
-        run = dataclasses.replace(run, about=about, validation=handler.validation)
-        if not (run.units or run.stale_units or launch.makes_template):
-            return commit(run, Tally())
-
-        build_graph(launch.pipeline, run, reading, classify)
-        total = max(run.input_bytes, 1)
-        with progress.watching(run.folder.run_id, lambda size, n: on_progress(size / total, n)):
-            result = launch.pipeline.run()
-            if not launch.waits:
-                return None
-            try:
-                state = result.wait_until_finish()
-            except KeyboardInterrupt:
-                raise KeyboardInterrupt("the cluster's job may go on: cancel it there") from None
-        return _record(run, state)
-
-
-def _record(run: Run, state: str) -> dict[str, Any]:
-    try:
-        return dict(run.folder.read_json(f"{RUNS}/{run.folder.run_id}.json"))
-    except FileNotFoundError:
-        raise RuntimeError(f"the job ended as {state}, before its commit") from None
+        classify = ClassifyDocuments(reference, launch().device, **options)
+        if launch().local:  # only then can the launcher know which kernels the device will take
+            run.about["device"] = classify.handler.load_model().path
+        build_graph(launch().pipeline, run, read, classify)
+        result = launch().pipeline.run()
+        if not launch().waits:
+            return None
+        try:
+            state = result.wait_until_finish()
+            return dict(folder.read_json(f"{RUNS}/{folder.run_id}.json"))
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("the cluster's job may go on: cancel it there") from None
+        except FileNotFoundError:
+            raise RuntimeError(f"the job ended as {state}, before its commit") from None

@@ -59,6 +59,10 @@ def read_ids(output):
     return sorted(pq.read_table(Path(output, "labels"), columns=["id"])["id"].to_pylist())
 
 
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
 def run_records(output):
     found = [json.loads(path.read_text()) for path in Path(output, "runs").glob("*.json")]
     return sorted(found, key=lambda record: record["started"])

@@ -1,8 +1,6 @@
 """The `han` command. A command's module is imported only when it runs, so that help is quick."""
 
 import argparse
-import atexit
-import contextlib
 import importlib
 import io
 import logging
@@ -11,8 +9,8 @@ import sys
 from collections.abc import Sequence
 
 from han_model.errors import UsageError
-from pipeline.cli.arguments import Parser, with_underscores
-from pipeline.cli.terminal import harmless
+from pipeline.cli.arguments import Parser, spelt_with_flags, with_underscores
+from pipeline.cli.terminal import escape_controls
 
 _COMMANDS = {
     "label": "label a corpus, and write each label with its reasons to Parquet",
@@ -26,21 +24,7 @@ FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 def program(arguments: Sequence[str] | None = None) -> None:
     """`main` as a whole process."""
-    status = FAILED
-
-    # Python's last steps abort the process if a failed run's worker is still inside PyTorch.
-    # Registered first, this runs after the libraries' own exit handlers, and skips those steps.
-    @atexit.register
-    def leave() -> None:
-        with contextlib.suppress(BrokenPipeError):
-            sys.stdout.flush()
-        os._exit(status)
-
-    try:
-        status = main(arguments)
-    except SystemExit as stop:  # as after --help
-        status = stop.code if isinstance(stop.code, int) else FAILED
-        raise
+    sys.exit(main(arguments))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run(arguments)
     except UsageError as error:
-        return _stop(WRONG_CALL, str(error))
+        return _stop(WRONG_CALL, spelt_with_flags(error))
     except KeyboardInterrupt as interrupt:
         advice = str(interrupt) or "`han label` and `han train` resume if run again"
         return _stop(INTERRUPTED, f"interrupted; {advice}")
@@ -77,14 +61,21 @@ def _run(arguments: list[str]) -> int:
     parser = Parser(prog=f"han {name}", description=_COMMANDS[name].capitalize() + ".")
     command.add_arguments(parser)
     parser.add_argument("--verbose", action="store_true", help="show library logs and tracebacks")
-    # With a handler in place, libraries that log at import do not print.
-    verbose = "--verbose" in arguments
-    logging.basicConfig(level=logging.INFO if verbose else logging.CRITICAL + 1)
-    logging.getLogger().handlers[0].setLevel(logging.getLogger().level)
-    logging.captureWarnings(True)
+    _set_up_logging("--verbose" in arguments)
     return int(command.run(parser, arguments[1:]))
 
 
+def _set_up_logging(verbose: bool) -> None:
+    """Our own warnings are always shown, and the libraries' logs only on request."""
+    logging.captureWarnings(True)
+    if verbose:
+        logging.basicConfig(level=logging.INFO)
+        return
+    ours = logging.StreamHandler()
+    ours.addFilter(lambda record: record.name.startswith(("han_model.", "pipeline.")))
+    logging.basicConfig(format="han: %(message)s", handlers=[ours])
+
+
 def _stop(status: int, message: str) -> int:
-    print(f"han: {harmless(message)}", file=sys.stderr)
+    print(f"han: {escape_controls(message)}", file=sys.stderr)
     return status

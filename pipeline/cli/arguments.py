@@ -3,11 +3,14 @@
 import argparse
 import difflib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 from han_model.runtime.devices import DEVICES
+
+# The flags whose Python keywords are spelt in another way.
+_FLAGS = {"inputs": "input", "text_fields": "text_field"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -19,16 +22,22 @@ class Parser(argparse.ArgumentParser):
         return list(self._option_string_actions)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        names = (argument.partition("=")[0] for argument in args if argument.startswith("--"))
+        flags = itertools.takewhile(lambda argument: argument != "--", args)
+        names = (argument.partition("=")[0] for argument in flags if argument.startswith("--"))
         self._unknown = [name for name in names if name not in self.flags()]
+        # No flag of Beam's is this like one of ours, so Beam need not be imported to ask it.
+        self._refuse_misspelt(0.9, lambda name, flag: True)
         return super().parse_known_args(args, namespace)
+
+    def _refuse_misspelt(self, likeness: float, matters: Callable[[str, str], bool]) -> None:
+        for name in self._unknown:
+            close = difflib.get_close_matches(name, self.flags(), 1, likeness)
+            if close and matters(name, close[0]):
+                raise UsageError(f"there is no flag {name}: did you mean {close[0]}?")
 
     def error(self, message: str) -> NoReturn:
         # A required flag that is missing has most often been misspelt.
-        for name in self._unknown:
-            close = difflib.get_close_matches(name, self.flags(), 1, 0.75)
-            if close and (close[0] in message or name in message):
-                raise UsageError(f"there is no flag {name}: did you mean {close[0]}?")
+        self._refuse_misspelt(0.75, lambda name, flag: flag in message or name in message)
         raise UsageError(f"{message}; see `{self.prog} --help`")
 
 
@@ -42,6 +51,15 @@ def with_underscores(arguments: Sequence[str]) -> list[str]:
 
     flags = list(itertools.takewhile(lambda argument: argument != "--", arguments))
     return [*map(respell, flags), *arguments[len(flags) :]]
+
+
+def spelt_with_flags(error: UsageError) -> str:
+    def flag(name: str, value: object) -> str:
+        return f"--{_FLAGS.get(name, name)}" + (
+            "" if value is None or value is True else f" {value}"
+        )
+
+    return "".join(flag(*part) if isinstance(part, Setting) else part for part in error.args)
 
 
 def add_model_arguments(parser: Parser) -> None:
@@ -58,7 +76,7 @@ def add_device_argument(parser: Parser) -> None:
 
 
 def add_input_arguments(parser: Parser, required: bool = True) -> None:
-    from pipeline.formats import FORMATS
+    from pipeline.formats.options import FORMATS
 
     add = parser.add_argument_group("input").add_argument
     add(

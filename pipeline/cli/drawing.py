@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from han_model.display.figure import Figure, Line, percent
-from pipeline.cli.terminal import harmless
+from pipeline.cli.terminal import escape_controls
 
 # Fixed colours that grow in weight on a dark theme as on a light one, where pale paper would glare.
 _SHADES = ["", "color(136)", "bold color(136)"]
@@ -27,16 +27,18 @@ def print_figures(figures: Sequence[Figure]) -> None:
         if figure.lines:
             console.print(_sentences(figure, console))
         if figure.words:
-            console.print(Text(harmless(f"Top words: {', '.join(figure.words)}"), "dim"))
+            console.print(Text(escape_controls(f"Top words: {', '.join(figure.words)}"), "dim"))
 
 
 def _heading(figure: Figure) -> Text:
-    heading = Text("" if figure.name is None else harmless(f"{figure.name}: "))
-    heading.append(harmless(figure.verdict), "bold")
+    heading = Text("" if figure.name is None else escape_controls(f"{figure.name}: "))
+    heading.append(escape_controls(figure.verdict), "bold")
     if figure.confidence is None:
         return heading.append(" (the text has no words)")
     heading.append(f", {percent(figure.confidence)} confident ")
-    return heading.append(harmless(f"(+ for {figure.favoured}, - for {figure.opposed})"), "dim")
+    return heading.append(
+        escape_controls(f"(+ for {figure.favoured}, - for {figure.opposed})"), "dim"
+    )
 
 
 def _sentences(figure: Figure, console: Console) -> Table:
@@ -47,9 +49,11 @@ def _sentences(figure: Figure, console: Console) -> Table:
     table.add_column(justify="right", no_wrap=True)
     table.add_column(overflow="fold")
     for line in figure.lines:
-        text = Text.assemble(*((harmless(text), _SHADES[shade]) for text, shade in line.pieces))
+        text = Text.assemble(
+            *((escape_controls(text), _SHADES[shade]) for text, shade in line.pieces)
+        )
         for rank in line.ranks:
-            text.append(harmless(f" [{rank}]"), f"bold {_FOR}")
+            text.append(escape_controls(f" [{rank}]"), f"bold {_FOR}")
         colour = _AGAINST if line.bar < 0 else _FOR
         term = Text(f"{line.contribution:+.2f}", colour)
         table.add_row(Text(_bar(line, reach, plain), colour), term, text)

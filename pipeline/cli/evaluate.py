@@ -12,7 +12,7 @@ from pipeline.cli.arguments import (
     read_options,
 )
 from pipeline.cli.examples import LabelledFiles
-from pipeline.cli.terminal import harmless, print_table
+from pipeline.cli.terminal import escape_controls, print_table
 from pipeline.formats import ReadOptions
 
 _SAMPLE = 2000
@@ -55,7 +55,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
     else:
         _show(scores, classifier.checkpoint.multi_label)
         for note in examples.notes():
-            print(harmless(note))
+            print(escape_controls(note))
     return 0
 
 
@@ -70,7 +70,9 @@ def _show(scores: dict[str, Any], multi_label: bool) -> None:
     if scores["left_out"]:
         print(f"Documents without a label or without words left out: {scores['left_out']:,}")
     if unknown := scores["unknown_labels"]:
-        print(harmless(f"Labels that the model lacks, counted as errors: {', '.join(unknown)}"))
+        print(
+            escape_controls(f"Labels that the model lacks, counted as errors: {', '.join(unknown)}")
+        )
     if found := scores.get("faithfulness"):
         print(
             f"\nEach ranking's top three sentences deleted, in the {found['documents']:,} of "

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from han_model.errors import UsageError
 from pipeline.formats import ReadOptions, Records
-from pipeline.planning.listing import Inputs, Paths, list_inputs
+from pipeline.planning.listing import Listing, Paths, list_inputs
 
 
 class LabelledFiles:
@@ -21,18 +21,15 @@ class LabelledFiles:
         self._sources = [(list_inputs(inputs, options), labelled)]
         if unlabelled:
             self._sources.append((list_inputs(unlabelled, options), options))
-        for files, reading in self._sources:
-            try:
-                files.check(reading)
-            except UsageError as error:
-                raise UsageError(str(error).replace("--keep", "--label_field")) from None
+        for files, file_options in self._sources:
+            files.check(file_options, kept_by="label_field")
         self.passed_over = [name for files, _ in self._sources for name in files.passed_over]
         self.rejected: Counter[str] = Counter()
 
     def __call__(self) -> Iterator[tuple[pa.StringArray, list[str | None]]]:
         self.rejected.clear()
-        for files, reading in self._sources:
-            for records in read_whole(files, reading):
+        for files, options in self._sources:
+            for records in read_whole(files, options):
                 self.rejected.update(records.rejects["reason"].to_pylist())
                 if len(texts := records.documents["text"]):
                     labels = next(iter(records.kept.values()), pa.nulls(len(texts)))
@@ -47,7 +44,7 @@ class LabelledFiles:
             yield f"Files of no known format passed over ({len(self.passed_over):,}): {names}"
 
 
-def read_whole(files: Inputs, options: ReadOptions) -> Iterator[Records]:
+def read_whole(files: Listing, options: ReadOptions) -> Iterator[Records]:
     """Stops at a damaged file: half a corpus would give a wrong model, or score, in silence."""
     for records in files.read(options):
         for source, detail in records.damaged.items():

@@ -9,7 +9,7 @@ from han_model.display.figure import draw
 from han_model.errors import UsageError
 from pipeline.cli.arguments import Parser, add_input_arguments, add_model_arguments, read_options
 from pipeline.cli.drawing import print_figures
-from pipeline.cli.terminal import harmless, write_page
+from pipeline.cli.terminal import escape_controls, write_page
 
 _LIMIT = 10
 
@@ -91,7 +91,10 @@ def _read(parsed: argparse.Namespace) -> Iterator[tuple[str, str]]:
     wanted = set(map(printable, parsed.ids or ()))
     for records in list_inputs(parsed.input, options).read(options):
         for source, detail in records.damaged.items():
-            print(harmless(f"han: {source} cannot be read to its end ({detail})"), file=sys.stderr)
+            print(
+                escape_controls(f"han: {source} cannot be read to its end ({detail})"),
+                file=sys.stderr,
+            )
         rows = records.documents
         if parsed.ids:
             rows = rows.filter(pc.is_in(rows["id"], pa.array(wanted, pa.string())))

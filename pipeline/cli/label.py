@@ -12,7 +12,7 @@ from pipeline.cli.arguments import (
     given,
     read_options,
 )
-from pipeline.cli.terminal import harmless, progress_bar
+from pipeline.cli.terminal import escape_controls, progress_bar
 
 FINISHED_WITH_PROBLEMS, DRIFTED = 3, 4
 _SHOWN = 5
@@ -36,11 +36,14 @@ def add_arguments(parser: Parser) -> None:
 
 def run(parser: Parser, arguments: list[str]) -> int:
     parsed, beam_flags = parser.parse_known_args(arguments)
-    from pipeline.runners.flags import parse_beam_flags
-
-    beam_options = parse_beam_flags(beam_flags, parser.flags())
     if parsed.fail_on_drift and "--no_wait_until_finish" in beam_flags:
         raise UsageError("--fail_on_drift needs the job's result: leave out --no_wait_until_finish")
+    beam_options: Any = ()
+    # Beam takes seconds to import, and naming the default runner changes nothing.
+    if "=".join(beam_flags) not in ("", "--runner=DirectRunner"):
+        from pipeline.runners.flags import parse_beam_flags
+
+        beam_options = parse_beam_flags(beam_flags, parser.flags())
     from pipeline.job import label_corpus
 
     done, records = 0.0, 0
@@ -62,10 +65,14 @@ def run(parser: Parser, arguments: list[str]) -> int:
             **given(parsed, "top_sentences", "top_words", "min_confidence"),
         )
     if record is None:
-        print(harmless(f"Submitted. {parsed.output}/_SUCCESS will appear when the job is done."))
+        print(
+            escape_controls(
+                f"Submitted. {parsed.output}/_SUCCESS will appear when the job is done."
+            )
+        )
         return 0
     for line in summary(record, parsed.output.rstrip("/")):
-        print(harmless(line))
+        print(escape_controls(line))
     if record["problems"]:
         return FINISHED_WITH_PROBLEMS
     return DRIFTED if parsed.fail_on_drift and record["drift"]["found"] else 0

@@ -10,7 +10,7 @@ from han_model.errors import UsageError
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """One line in which control characters, escape codes among them, are shown and not obeyed."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
@@ -30,21 +30,21 @@ def print_table(rows: list[dict[str, Any]]) -> None:
         )
     styles = {str: "", int: ",", float: ".3f"}
     for row in rows:
-        table.add_row(*(Text(harmless(format(cell, styles[type(cell)]))) for cell in row.values()))
+        table.add_row(
+            *(Text(escape_controls(format(cell, styles[type(cell)]))) for cell in row.values())
+        )
     Console().print("", table)
 
 
 def write_page(path: str, page: str) -> None:
     """Write the page wherever the path leads, and say so."""
-    from pipeline.storage import store_for
+    from pipeline.storage import write_bytes
 
-    store = store_for(path)
     try:
-        with store.create(store.canonical(path)) as file:
-            file.write(page.encode())
+        write_bytes(path, page.encode())
     except OSError as error:
         raise UsageError(f"cannot write to {path} ({error}): give another --html") from error
-    print(harmless(f"Wrote {path}"))
+    print(escape_controls(f"Wrote {path}"))
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from han_model.checkpoint import FILES
 from han_model.errors import UsageError
 from han_model.training.recipe import CELLS, POOLINGS, Recipe
 from pipeline.cli.arguments import (
@@ -17,9 +18,9 @@ from pipeline.cli.arguments import (
     read_options,
 )
 from pipeline.cli.examples import LabelledFiles
-from pipeline.cli.terminal import harmless, progress_bar
+from pipeline.cli.terminal import escape_controls, progress_bar
 from pipeline.formats import ReadOptions
-from pipeline.storage import is_local, store_for
+from pipeline.storage import is_local, store_for, write_bytes
 
 _NUMBERS = {
     "hidden": "units in each direction of each level",
@@ -57,11 +58,10 @@ def run(parser: Parser, arguments: list[str]) -> int:
         raise UsageError(f"there is no file {recipe.embeddings}: --embeddings takes a local file")
     options = ReadOptions(**read_options(parsed))
     examples = LabelledFiles(parsed.input, options, parsed.label_field, parsed.unlabelled)
-    from han_model.training.trainer import train
-    from pipeline.storage.models import check_model_folder, save_model
-
     output = store_for(parsed.output).canonical(parsed.output)
-    check_model_folder(output, parsed.overwrite)
+    _check_output(output, parsed.overwrite)
+    from han_model.training.trainer import train
+
     with progress_bar() as show:
 
         def report(done: float, caption: str) -> None:
@@ -72,10 +72,23 @@ def run(parser: Parser, arguments: list[str]) -> int:
 
         folder = Path(output) if is_local(output) else None
         checkpoint = train(examples, recipe, parsed.device, folder, report)
-    save_model(checkpoint, output)
+    checkpoint.save(output, write_bytes)
     for line in (*examples.notes(), *_summary(checkpoint.training), f"Model: {parsed.output}"):
-        print(harmless(line))
+        print(escape_controls(line))
     return 0
+
+
+def _check_output(folder: str, overwrite: bool) -> None:
+    """Refuse now what would otherwise fail, or destroy a model, at the end of a long training."""
+    try:
+        if not overwrite and (taken := set(store_for(folder).names(folder)) & set(FILES)):
+            raise UsageError(
+                f"{folder} already has a {min(taken)}: choose another folder, or pass --overwrite"
+            )
+        write_bytes(probe := f"{folder}/.writable", b"")
+        store_for(folder).delete(probe)
+    except OSError as error:
+        raise UsageError(f"cannot write to {folder} ({error}): choose another folder") from error
 
 
 def _summary(record: dict[str, Any]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Files in, Arrow batches out: every record becomes one document or one reject."""
 
 from pipeline.formats.options import FORMATS, Layout, Opener, Piece, ReadOptions, layout
-from pipeline.formats.reading import check_input, read_pieces
+from pipeline.formats.reader import check_input, read_pieces
 from pipeline.formats.records import REJECT_SCHEMA, Reason, Records
 
 __all__ = [

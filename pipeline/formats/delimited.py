@@ -14,7 +14,7 @@ from pipeline.formats.records import Collector, Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Stream
 
 _SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|"}  # the first wins a tie
-_HEADER_LINES = 30
+_HEADER_LINES = 30  # room for the titles and notes that spreadsheets put above a table
 _QUOTED_TSV_FIELD = re.compile(rb'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
 
 
@@ -41,7 +41,7 @@ def read(stream: Stream, out: Collector) -> Iterator[float]:
         return
     columns = [_column(name, header) for name in out.names]
     if all(column is None for column in columns[1 : 1 + len(out.options.text_fields)]):
-        raise no_such_field(out.names[1], "--text_field", header.names)
+        raise no_such_field(out.names[1], "text_fields", header.names)
     newline = b"\r" if stream.head[: header.end].endswith(b"\r") else b"\n"
     quoting = splitter.STRICT
     if header.separator == "\t":

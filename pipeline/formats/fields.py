@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 
 Path = tuple[str, ...]
 
@@ -52,7 +52,7 @@ def dotted_names(tree: Mapping[str, Any], prefix: str = "") -> list[str]:
     return names
 
 
-def no_such_field(name: str, flag: str, fields: list[str]) -> UsageError:
+def no_such_field(name: str, setting: str, fields: list[str]) -> UsageError:
     listed = ", ".join(repr(field[:40]) for field in fields[:30]) + ", ..." * (len(fields) > 30)
-    choice = f"{flag} takes one of {listed}" if fields else f"plain text has no fields for {flag}"
-    return UsageError(f"there is no field {name!r}; {choice}")
+    choice = f" takes one of {listed}" if fields else " does not apply to plain text"
+    return UsageError(f"there is no field {name!r}; ", Setting(setting), choice)

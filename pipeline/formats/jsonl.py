@@ -23,7 +23,7 @@ from pipeline.formats.values import Number, common_type, type_of
 MAX_DEPTH = 100
 # Below this, Arrow's cost a call outweighs its speed.
 _ARROW_BYTES = 2**17
-_NAMING_RECORDS = 10
+_NAMING_RECORDS = 10  # a field may be missing from the first few, and every part must read them
 _FLAT_TYPES = (pa.string(), pa.int64(), pa.float64(), pa.bool_())
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
 # A string, to pass over, or a number that Arrow takes and Python spells in another way.

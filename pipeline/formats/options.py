@@ -8,7 +8,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 import pyarrow as pa
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 
 FORMATS = ("jsonl", "csv", "tsv", "parquet", "text", "lines")
 
@@ -55,21 +55,20 @@ class ReadOptions:
         if isinstance(self.text_fields, str) or isinstance(self.keep, str):
             raise UsageError("text_fields and keep each take a tuple of names, not one string.")
         if not self.text_fields:
-            raise UsageError("No text field is named; give at least one --text_field.")
+            raise UsageError("no text field is named; give ", Setting("text_fields"))
         if not all(name.strip() for name in self.names(self.kept_types())):
-            raise UsageError("A field's name is empty; see --text_field, --id_field and --keep.")
+            raise UsageError("the name of a text, id or kept field is empty")
         if len(self.kept_types()) < len(self.keep):
-            raise UsageError(f"--keep names a field twice ({', '.join(self.keep)}); name it once.")
+            raise UsageError(Setting("keep"), f" names a field twice: {', '.join(self.keep)}")
         if self.format not in (None, *FORMATS):
-            raise UsageError(f"--format {self.format} is not known; use {', '.join(FORMATS)}.")
+            raise UsageError(Setting("format"), f" takes one of {', '.join(FORMATS)}")
         if not 0 < self.max_document_bytes <= _LARGEST_LIMIT:
-            raise UsageError(f"--max_document_bytes must be from 1 to {_LARGEST_LIMIT}.")
+            raise UsageError(Setting("max_document_bytes"), f" must be from 1 to {_LARGEST_LIMIT}")
         try:
             "a".encode(self.encoding)
         except (LookupError, ValueError):
-            raise UsageError(
-                f"--encoding {self.encoding} is not known; use a name such as cp1252 or utf-16."
-            ) from None
+            advice = " is not known; use a name such as cp1252 or utf-16"
+            raise UsageError(Setting("encoding", self.encoding), advice) from None
 
     def kept_types(self) -> dict[str, pa.DataType | None]:
         """Each kept field, with its type where the call fixes one."""
@@ -102,6 +101,11 @@ def layout(source: str, options: ReadOptions) -> Layout | None:
         _, dot, extension = stem.rpartition(".")
     format = options.format or (_EXTENSIONS.get(extension) if dot else None)
     return _layout(format, compression, options.transcoded) if format else None
+
+
+def unknown_format(source: str) -> UsageError:
+    cause = f"the extension of {source} gives no format: pass "
+    return UsageError(cause, Setting("format"), f" with one of {', '.join(FORMATS)}")
 
 
 @functools.cache

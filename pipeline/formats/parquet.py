@@ -15,7 +15,7 @@ from pipeline.formats.records import Collector
 from pipeline.formats.streams import BLOCK_BYTES, Damage
 from pipeline.formats.values import json_text
 
-_PROBE_ROWS = 32
+_PROBE_ROWS = 32  # enough to tell their usual size, and cheap to read twice
 # Bounds a batch where the first rows are much shorter than the rest.
 _MOST_ROWS = 2048
 
@@ -34,7 +34,7 @@ def read(file: BinaryIO, piece: Piece, out: Collector) -> Iterator[float]:
     tree = _tree(parquet.schema_arrow)
     paths = [find(name, tree) for name in out.names]
     if not any(paths[1 : 1 + len(out.options.text_fields)]):
-        raise no_such_field(out.names[1], "--text_field", dotted_names(tree))
+        raise no_such_field(out.names[1], "text_fields", dotted_names(tree))
     wanted = sorted({".".join(path) for path in paths if path})
     groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
     firsts = np.cumsum([0, *(group.num_rows for group in groups)]).tolist()

@@ -34,7 +34,7 @@ def _read_whole(stream: Stream, out: Collector, absent: list[None]) -> None:
     limit = stream.options.max_document_bytes
     text = stream.peek(limit + 1)
     if len(text) > limit:
-        detail = f"the text is over {limit} bytes; for a document a line, pass --format lines"
+        detail = f"the text is over {limit} bytes; for a document a line, use the format lines"
         out.reject(0, Reason.TOO_LARGE, detail, text)
     else:
         stream.finish()

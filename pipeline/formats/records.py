@@ -21,14 +21,14 @@ REJECT_SCHEMA = pa.schema(
         *[(name, pa.string()) for name in ["id", "reason", "detail", "raw"]],
     ]
 )
-RAW_CHARACTERS = 1000
+RAW_CHARACTERS = 1000  # of a rejected record: enough to recognise it by
 # Under a block, so that a block of mostly text goes out alone and is not doubled up.
 BATCH_BYTES = 750_000
 # What a row costs beyond its text, so that empty files and tiny records also fill a batch.
 _ROW_BYTES = 100
 _TEXT_TYPES = {str, bytes, type(None)}
 
-BAD_BYTES = "bytes that do not decode; if the file has another encoding, pass --encoding"
+BAD_BYTES = "bytes that do not decode; if the file has another encoding, name it"
 
 
 class Reason(enum.StrEnum):
@@ -84,7 +84,7 @@ class Collector:
 
     def reject_overlong(self, position: int, raw: bytes) -> None:
         detail = f"the record is over {self.options.max_record_bytes} bytes"
-        self.reject(position, Reason.TOO_LARGE, f"{detail}; see --max_document_bytes", raw)
+        self.reject(position, Reason.TOO_LARGE, f"{detail}; see max_document_bytes", raw)
 
     def full(self) -> bool:
         if self._bytes + self._row_bytes >= BATCH_BYTES:
@@ -155,7 +155,7 @@ class Collector:
             names = " and ".join(map(repr, self.options.text_fields))
             faults.setdefault(row, (Reason.EMPTY_TEXT, f"{names}: missing, null or blank"))
         for row in np.flatnonzero(sizes > limit).tolist():
-            detail = f"the text is over {limit} bytes; see --max_document_bytes"
+            detail = f"the text is over {limit} bytes; see max_document_bytes"
             faults.setdefault(row, (Reason.TOO_LARGE, detail))
         ids = _ids(_fit(self.names[0], columns[0], pa.string(), faults), sources, positions)
         kept = [
@@ -209,7 +209,7 @@ def _fit(
         elif isinstance(error, UnicodeError):
             fault = Reason.BAD_ENCODING, f"{name!r} holds a lone surrogate"
         else:
-            way_out = f"--keep {name}:string takes any value"
+            way_out = f"keeping it as {name}:string takes any value"
             fault = Reason.WRONG_TYPE, f"{name!r} does not fit {kind}; {way_out}"
         faults.setdefault(row, fault)
     return array

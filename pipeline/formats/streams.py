@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from isal import igzip_lib
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 from pipeline.formats.options import Layout, Piece, ReadOptions
 
 if sys.version_info >= (3, 14):
@@ -184,7 +184,9 @@ class Stream:
         start = self.head[:256]
         if start.count(0) * 4 > len(start) and bytes(8) not in start:
             name = "utf-16" if start[0] >= 0xFE else "utf-16-le" if start[0] else "utf-16-be"
-            raise UsageError(f"the text has many zero bytes; for UTF-16, pass --encoding {name}")
+            raise UsageError(
+                "the text has many zero bytes, as UTF-16 has: pass ", Setting("encoding", name)
+            )
         for magic, extension in _MAGIC.items():
             if start.startswith(magic):
                 raise UsageError(f"the file is compressed; add {extension} to its name")
@@ -219,4 +221,6 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         for text in codecs.iterdecode(chunks, encoding, "han_invalid"):
             yield text.encode(errors="surrogatepass")
     except UnicodeError as error:
-        raise UsageError(f"the text is not {encoding} ({error}); see --encoding") from None
+        raise UsageError(
+            "the text does not fit ", Setting("encoding", encoding), f": {error}"
+        ) from None

@@ -1,4 +1,4 @@
-"""What a unit, or a whole run, read and wrote."""
+"""What a unit, a run or a whole folder read and wrote."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from han_model.evaluation.moments import describe, moments
 
-NAMES_LISTED = 100
+NAMES_LISTED = 100  # keeps a record small, however many files there are to name
 MEANS = ("confidence", "unknown_share")  # the columns whose mean and deviation are kept
 
 
@@ -21,29 +21,33 @@ class Tally:
     reasons: Counter[str] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
     damaged: dict[str, str] = field(default_factory=dict)  # the first few, by name
-    models: set[str] = field(default_factory=set)
     moments: np.ndarray = field(default_factory=lambda: np.zeros((len(MEANS), 3)))
 
-    def add(self, labelled: pa.RecordBatch, rejects: pa.RecordBatch, read: int) -> None:
-        self.counts.update(
-            read=read,
-            labelled=len(labelled),
-            rejected=len(rejects),
-            abstained=labelled["label"].null_count,
+    def add_labels(self, rows: pa.RecordBatch | pa.Table) -> None:
+        self.counts.update(read=len(rows), labelled=len(rows), abstained=rows["label"].null_count)
+        several = "labels" in rows.schema.names
+        self.labels.update(
+            frequencies(pc.list_flatten(rows["labels"]) if several else rows["label"])
         )
-        self.reasons.update(frequencies(rejects["reason"]))
-        self.labels.update(frequencies(given_labels(labelled)))
-        self.moments += [moments(labelled[name].drop_null().to_numpy()) for name in MEANS]
-        self.models.update(labelled["model"][:1].to_pylist())
+        self.moments += [moments(rows[name].drop_null().to_numpy()) for name in MEANS]
+
+    def add_rejects(self, reasons: pa.Array | pa.ChunkedArray) -> None:
+        self.counts.update(read=len(reasons), rejected=len(reasons))
+        self.reasons.update(frequencies(reasons))
+
+    def share(self, label: str) -> float:
+        return self.labels[label] / max(self.counts["labelled"], 1)
+
+    def mean(self, column: str) -> float:
+        return describe(self.moments[MEANS.index(column)])["mean"]
 
     def summary(self) -> dict[str, Any]:
-        labelled = max(self.counts["labelled"], 1)
         names = ("read", "labelled", "abstained", "rejected", "units")
         return {
             "counts": {name: self.counts[name] for name in names},
             "rejected_by_reason": dict(self.reasons.most_common()),
             "label_counts": dict(self.labels.most_common()),
-            "label_shares": {name: n / labelled for name, n in self.labels.most_common()},
+            "label_shares": {label: self.share(label) for label, _ in self.labels.most_common()},
             **dict(zip(MEANS, map(describe, self.moments), strict=True)),
             "damaged_files": self.damaged,
         }
@@ -56,18 +60,11 @@ def add_up(tallies: Iterable[Tally]) -> Tally:
         total.reasons.update(tally.reasons)
         total.labels.update(tally.labels)
         total.damaged = dict(sorted((total.damaged | tally.damaged).items())[:NAMES_LISTED])
-        total.models |= tally.models
         total.moments += tally.moments
     return total
 
 
-def given_labels(rows: pa.RecordBatch | pa.Table) -> pa.Array | pa.ChunkedArray:
-    """Every label of every row."""
-    if "labels" in rows.schema.names:
-        return pc.list_flatten(rows["labels"])
-    return rows["label"].drop_null()
-
-
 def frequencies(values: pa.Array | pa.ChunkedArray) -> dict[str, int]:
-    counted = pc.value_counts(values)
+    """Of the values that are not null."""
+    counted = pc.value_counts(values.drop_null())
     return dict(zip(*(column.to_pylist() for column in counted.flatten()), strict=True))

@@ -10,15 +10,15 @@ from statistics import NormalDist, median, median_high, median_low
 from typing import Any, NamedTuple
 
 from pipeline.monitoring.counts import MEANS
-from pipeline.output.folder import RUNS, Folder
 
 EARLIER, VALIDATION = "earlier_runs", "validation"
 
-_FEWEST_DOCUMENTS = 30
-_RUNS_COMPARED, _RECORDS_READ = 7, 30
+_FEWEST_DOCUMENTS = 30  # below this, the normal approximations do not hold
+_RUNS_COMPARED = 7  # a week of nights
 _FALSE_ALARMS = 1e-3  # a run, over all its comparisons
 # Cohen's h, which is 7.5 points on a share of a half, and takes 2% to 4.6%.
 _LABEL_EFFECT = 0.15
+# The smallest shifts that matter: in the share of labels that changed class, and in each mean.
 _MIX_MOVED = 0.1
 _MEAN_MOVED = {"confidence": 0.04, "unknown_share": 0.02}
 _WORDING = {
@@ -38,19 +38,6 @@ class _Shift(NamedTuple):
     label: str | None
     value: float
     baseline: float
-
-
-def earlier_records(folder: Folder, run_id: str) -> list[Record]:
-    """The latest few records but this run's own, which a retried commit would find."""
-    records = []
-    for earlier in [name for name in folder.run_ids() if name != run_id][-_RECORDS_READ:]:
-        try:
-            record = folder.read_json(f"{RUNS}/{earlier}.json")
-        except (FileNotFoundError, ValueError):  # a lost baseline must not cost tonight's commit
-            continue
-        if isinstance(record, dict) and "drift" in record:
-            records.append(record)
-    return sorted(records, key=lambda record: record["started"])
 
 
 def find_drift(

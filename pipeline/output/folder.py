@@ -8,6 +8,7 @@ object store a move is a copy, which may land just after the new run has looked;
 deletes such a stray.
 """
 
+import contextlib
 import json
 import re
 import secrets
@@ -16,9 +17,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from pipeline.storage import Store, read_bytes, store_for
+from pipeline.storage import read_bytes, store_for, write_bytes
+from pipeline.storage.store import Store
 
-FORMAT_VERSION = 1
 LABELS, REJECTS, RUNS, SUCCESS = "labels", "rejects", "runs", "_SUCCESS"
 LEDGER, LOCK, DAMAGED = "_han/ledger", "_han/lock", "_han/damaged"
 _OWNER, _STAGING = "_han/owner", "_han/staging"
@@ -58,6 +59,22 @@ class Folder:
     def read_json(self, name: str) -> Any:
         return json.loads(read_bytes(self / name))
 
+    def has(self, name: str) -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            return bool(self.store.stat(self / name))
+        return False
+
+    def records(self, latest: int | None = None) -> dict[str, dict[str, Any] | None]:
+        """The runs' records by id, with None for one that is damaged."""
+        found: dict[str, dict[str, Any] | None] = {}
+        for run_id in self.run_ids()[-(latest or 0) :]:
+            try:
+                record = self.read_json(f"{RUNS}/{run_id}.json")
+            except (FileNotFoundError, ValueError):
+                record = None
+            found[run_id] = record if isinstance(record, dict) and "drift" in record else None
+        return found
+
     def _matches(self, subfolder: str, pattern: re.Pattern[str]) -> Iterator[str]:
         names = self.store.names(self / subfolder)
         return (match[1] for match in map(pattern.fullmatch, names) if match)
@@ -70,9 +87,8 @@ class OwnedFolder(Folder):
     run_id: str
 
     def take(self) -> None:
-        with self.store.create(self / _OWNER) as file:
-            file.write(self.run_id.encode())
-        self.clear_staging()
+        write_bytes(self / _OWNER, self.run_id.encode())
+        self.clear(_STAGING)
         self.store.delete(self / SUCCESS)
 
     def staging_path(self) -> str:
@@ -87,8 +103,7 @@ class OwnedFolder(Folder):
             raise
 
     def publish_bytes(self, name: str, content: bytes) -> None:
-        with self.store.create(staged := self.staging_path()) as file:
-            file.write(content)
+        write_bytes(staged := self.staging_path(), content)
         self.publish(staged, name)
 
     def check_owner(self) -> None:
@@ -97,6 +112,13 @@ class OwnedFolder(Folder):
                 f"a later run has taken over {self.path}, and will finish the job"
             )
 
-    def clear_staging(self) -> None:
-        for name in list(self.store.names(self / _STAGING)):
-            self.store.delete(self / f"{_STAGING}/{name}")
+    def clear(self, subfolder: str) -> None:
+        for name in list(self.store.names(self / subfolder)):
+            self.store.delete(self / f"{subfolder}/{name}")
+
+
+class WaitingFolder(OwnedFolder):
+    """Inside an output folder, where one run's files wait until it takes that folder."""
+
+    def check_owner(self) -> None:
+        """It is named after its run, so no other can take it."""

@@ -1,6 +1,7 @@
 """Writing a unit's files, and rewriting them without the rows of a changed input."""
 
 import contextlib
+import json
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,11 +10,11 @@ import pyarrow.parquet as pq
 from pipeline.formats import Records
 from pipeline.formats.records import printable
 from pipeline.monitoring.counts import Tally
-from pipeline.output.folder import LABELS, REJECTS, OwnedFolder
-from pipeline.output.ledger import mark_damaged
+from pipeline.output.folder import DAMAGED, LABELS, REJECTS, OwnedFolder
+from pipeline.output.run import damage_mark
 from pipeline.output.schema import label_rows
 
-_ROW_GROUP_BYTES = 16 << 20
+_ROW_GROUP_BYTES = 16 << 20  # a worker holds one in memory, and so does the report
 _REPETITIVE = ["source", "model", "label", "reason", "scores.list.element.label"]
 _FILTERED_ON = ["id", "source", "label", "confidence"]
 
@@ -74,12 +75,14 @@ class UnitWriter:
         if len(records.rejects):
             self._write(REJECTS, records.rejects)
         self._damaged |= records.damaged
-        self._tally.add(rows, records.rejects, len(records.documents) + len(records.rejects))
+        self._tally.add_labels(rows)
+        self._tally.add_rejects(records.rejects["reason"])
 
     def publish(self) -> Tally:
         """The labels go last, since their file is the sign that the unit is done."""
         if self._damaged:
-            mark_damaged(self._folder, self._unit, list(self._damaged))
+            mark = json.dumps(damage_mark(list(self._damaged))).encode()
+            self._folder.publish_bytes(f"{DAMAGED}/{self._unit}.json", mark)
         if REJECTS in self._files:
             self._files[REJECTS].publish()
         else:  # an earlier try may have met a passing read error

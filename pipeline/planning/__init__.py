@@ -1,0 +1,1 @@
+"""What a run has to do. Nothing here writes, or imports Beam or PyTorch."""

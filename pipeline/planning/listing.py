@@ -1,4 +1,4 @@
-"""From the --input arguments to a table of files."""
+"""From the input paths to a table of files."""
 
 import itertools
 import os
@@ -9,36 +9,44 @@ import numpy as np
 import pyarrow as pa
 
 from han_model.errors import UsageError
-from pipeline.formats import FORMATS, Piece, ReadOptions, Records, check_input, layout, read_pieces
+from pipeline.formats import Piece, ReadOptions, Records, check_input, layout, read_pieces
+from pipeline.formats.options import unknown_format
 from pipeline.formats.records import printable
 from pipeline.planning.tables import CHUNK_ROWS, first_index, where
-from pipeline.storage import File, open_file, store_for
+from pipeline.storage import open_file, store_for
+from pipeline.storage.store import File, Present
 
-# Sources are binary, since a local file's name need not be valid UTF-8.
-FILES_SCHEMA = pa.schema({"source": pa.binary(), "size": pa.int64(), "version": pa.string()})
-_FILES_CHECKED = 5
+FILES_SCHEMA = pa.schema(
+    {
+        "source": pa.binary(),  # a local file's name need not be valid UTF-8
+        "size": pa.int64(),
+        "version": pa.string(),  # null where the state is unknown
+        "gzip_encoded": pa.bool_(),
+    }
+)
+_FILES_CHECKED = 5  # a wrong call shows in any file, and each check is a request
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Listing:
     files: pa.Table  # FILES_SCHEMA, each file once
     passed_over: list[str]  # files of no known format
 
-    def check(self, options: ReadOptions) -> pa.Schema:
+    def check(self, options: ReadOptions, kept_by: str = "keep") -> pa.Schema:
         """Try the call on the heads of a few files. Returns the schema of the kept fields."""
         filled = np.flatnonzero(self.files["size"].to_numpy())
         spread = np.linspace(0, len(filled) - 1, min(_FILES_CHECKED, len(filled))).astype(int)
         heads = [piece for row in filled[spread] for piece in _whole(self.files.slice(row, 1))]
-        return check_input(heads, open_file, options)
+        return check_input(heads, open_file, options, kept_by)
 
     def read(self, options: ReadOptions) -> Iterator[Records]:
         """Every record, in this process."""
         return read_pieces(_whole(self.files), open_file, options, self.check(options))
 
 
-def list_inputs(inputs: Paths, options: ReadOptions, output: str | None = None) -> Inputs:
+def list_inputs(inputs: Paths, options: ReadOptions, output: str | None = None) -> Listing:
     """List the inputs, leaving out whatever lies in the `output` folder."""
     passed_over: dict[str, None] = {}
 
@@ -54,10 +62,7 @@ def list_inputs(inputs: Paths, options: ReadOptions, output: str | None = None) 
                 unknown = printable(file.path)
                 passed_over[unknown] = None
         if unknown and not found:
-            raise UsageError(
-                f"the extension of {unknown} gives no format: pass --format with one of "
-                f"{', '.join(FORMATS)}"
-            )
+            raise unknown_format(unknown)
         if not found:
             raise UsageError(
                 f"no file matches {wanted}: give a file, a folder, or a quoted pattern such as "
@@ -68,14 +73,14 @@ def list_inputs(inputs: Paths, options: ReadOptions, output: str | None = None) 
     batches = []
     try:
         while chunk := list(itertools.islice(files, CHUNK_ROWS)):
-            paths, sizes, versions = zip(*chunk, strict=True)
-            columns = [list(map(os.fsencode, paths)), sizes, versions]
+            states = [one if isinstance(one, Present) else (0, None, False) for _, one in chunk]
+            columns = [[os.fsencode(file.path) for file in chunk], *zip(*states, strict=True)]
             batches.append(pa.record_batch(columns, FILES_SCHEMA))
     except OSError as error:
         raise UsageError(f"cannot list the input: {error}") from error
     table = pa.Table.from_batches(batches, FILES_SCHEMA)
     first_seen = first_index(table["source"], table["source"])
-    return Inputs(where(table, first_seen == np.arange(len(table))), list(passed_over))
+    return Listing(where(table, first_seen == np.arange(len(table))), list(passed_over))
 
 
 def as_paths(paths: Paths) -> list[str]:

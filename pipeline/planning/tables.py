@@ -1,5 +1,7 @@
 """Operations on tables of a million files that copy as little of them as they can."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +17,14 @@ def where(table: pa.Table, mask: pa.ChunkedArray | np.ndarray) -> pa.Table:
         part = mask[start : (start := start + len(batch))]
         kept.append(batch if part.all() else batch.filter(part))
     return pa.Table.from_batches(kept, table.schema)
+
+
+def with_column(table: pa.Table, name: str, column: pa.ChunkedArray | pa.Array) -> pa.Table:
+    return table.set_column(table.schema.get_field_index(name), name, column)
+
+
+def is_in(column: pa.ChunkedArray, values: Iterable[object]) -> np.ndarray:
+    return np.asarray(pc.is_in(column, pa.array(values, column.type)), bool)
 
 
 def first_index(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:

@@ -12,12 +12,8 @@ from pipeline.formats import Piece, ReadOptions, layout
 from pipeline.planning.listing import FILES_SCHEMA
 from pipeline.planning.tables import take
 from pipeline.storage import is_local
-from pipeline.storage.store import GZIP_ENCODED
 
-# One row for each piece of a file. The rows of a unit are adjacent.
-PLAN_SCHEMA = pa.schema(
-    [*FILES_SCHEMA, ("part", pa.int32()), ("parts", pa.int32()), ("unit", pa.string())]
-)
+PIECES_SCHEMA = pa.schema([*FILES_SCHEMA, ("part", pa.int32()), ("parts", pa.int32())])
 # In bytes of text. The largest is some twenty seconds of work, which is all that a kill can lose.
 SMALLEST_UNIT, USUAL_UNIT, LARGEST_UNIT = 1 << 20, 32 << 20, 256 << 20
 # Opening a file takes about as long as labelling this many bytes.
@@ -29,80 +25,78 @@ _GZIP_EXPANSION = 3
 class Unit:
     key: str
     pieces: list[Piece]
-    versions: list[str]
+    versions: list[str | None]
+    run_bytes: float  # of all the run's units together
 
 
 def plan_units(
     files: pa.Table, leftovers: pa.Table, options: ReadOptions, workers: int, run_id: str
 ) -> pa.Table:
-    """Units for the files, and one for each leftover piece of a file that was split before.
+    """A row for each piece of the files, and for each leftover piece of a file split before.
 
-    The heaviest come first, since the local runner deals them out in turn.
+    The rows of a `unit` are adjacent. The heaviest units come first, since the local runner deals
+    them out in turn.
     """
-    weights, splittings = _weigh(files, options)
+    weights, most_parts = _weigh(files, options, workers)
+    # Units of the usual size, but one for every worker of a small job, and four of a large one.
     share = weights.sum() / workers
-    target = max(SMALLEST_UNIT, min(share, USUAL_UNIT), min(share / 4, LARGEST_UNIT))
-    parts = np.ceil(weights / target).astype(np.int32)
-    parts = np.select(
-        [(splittings == "w") | (parts == 1), splittings == "s"],
-        # Every stripe scans the whole file, so there are no more of them than workers.
-        [1, np.minimum(parts, workers)],
-        _round_up(parts, workers),
-    )
+    size = max(SMALLEST_UNIT, min(share, USUAL_UNIT), min(share / 4, LARGEST_UNIT))
+    parts = np.minimum(_round_up(weights / size, workers), most_parts).astype(np.int32)
 
-    small = np.flatnonzero(parts == 1)
-    total = weights[small].sum()
-    groups = _round_up(np.ceil(total / target), workers)
-    group = ((weights[small].cumsum() - weights[small] / 2) * groups / max(total, 1)).astype(int)
+    pieces = pa.concat_tables([_split(files, parts), leftovers])
+    weights = np.append(weights.repeat(parts), _weigh(leftovers, options, workers)[0])
+    parts = pieces["parts"].to_numpy()
+    units = _group(weights / parts, parts == 1, size, workers)
 
-    large = np.flatnonzero(parts > 1)
-    split = np.repeat(large, parts[large])
-    part = np.concatenate([np.zeros(len(small), int), *map(np.arange, parts[large])])
-    rows = np.concatenate([small, split])
-    part = np.concatenate([part, leftovers["part"].to_numpy()])
-    parts = np.concatenate([parts[rows], leftovers["parts"].to_numpy()])
-    weights = np.concatenate([weights[rows], _weigh(leftovers, options)[0]])
-    rows = np.concatenate([rows, len(files) + np.arange(len(leftovers))])
-
-    unit = np.concatenate([group, int(groups) + np.arange(len(rows) - len(small))])
-    unit_weights = np.bincount(unit, weights / parts)
-    rank = np.argsort(np.argsort(-unit_weights, kind="stable"))[unit]
-    order = np.argsort(rank, kind="stable")
-    keys = pa.array([f"{run_id}-{n:05}" for n in range(len(unit_weights))], pa.string())
-    pieces = take(pa.concat_tables([files, leftovers.select(files.column_names)]), rows[order])
-    columns = [*pieces.columns, part[order], parts[order], keys.take(rank[order])]
-    return pa.table(columns, PLAN_SCHEMA.names).cast(PLAN_SCHEMA)
+    rank = np.argsort(np.argsort(-np.bincount(units, weights / parts), kind="stable"))
+    keys = pa.array([f"{run_id}-{number:05}" for number in range(len(rank))], pa.string())
+    order = np.argsort(rank[units], kind="stable")
+    return take(pieces, order).append_column("unit", keys.take(rank[units][order]))
 
 
 def units_of(plan: pa.Table) -> Iterator[Unit]:
-    counts = pc.value_counts(plan["unit"]).field("counts").to_pylist()
-    start = 0
-    for count in counts:
+    start, run_bytes = 0, max(np.sum(plan["size"].to_numpy() / plan["parts"].to_numpy()), 1)
+    for count in pc.value_counts(plan["unit"]).field("counts").to_pylist():
         rows = plan.slice(start, count).to_pydict()
         sources = map(os.fsdecode, rows["source"])
         pieces = list(map(Piece, sources, rows["size"], rows["part"], rows["parts"]))
-        yield Unit(rows["unit"][0], pieces, rows["version"])
+        yield Unit(rows["unit"][0], pieces, rows["version"], run_bytes)
         start += count
 
 
-def _weigh(files: pa.Table, options: ReadOptions) -> tuple[np.ndarray, np.ndarray]:
-    """Each file's work in bytes of text, and the first letter of how it can be split."""
-    weights, splittings = np.empty(len(files)), np.empty(len(files), "U1")
-    sources = (name for batch in files.to_batches(10_000) for name in batch["source"].to_pylist())
-    for row, (name, size) in enumerate(zip(sources, files["size"].to_numpy(), strict=True)):
-        source = os.fsdecode(name)
-        how = layout(source, options)
+def _weigh(files: pa.Table, options: ReadOptions, workers: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each file's work in bytes of text, and the most parts that it can usefully have."""
+    # Every stripe scans the whole file, so there are no more of them than workers.
+    limits = {"range": np.inf, "stripe": workers, "whole": 1}
+    weights, most_parts = np.empty(len(files)), np.empty(len(files))
+    batches = files.select(["source", "size", "gzip_encoded"]).to_batches(10_000)
+    rows = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+    for row, (name, size, gzip_encoded) in enumerate(rows):
+        how = layout(source := os.fsdecode(name), options)
         assert how, "files of no known format are not listed"
+        if gzip_encoded and how.splitting != "stripe":  # a .gz is weighed as compressed already
+            how = how._replace(splitting="whole", expansion=how.expansion * _GZIP_EXPANSION)
         opening = _LOCAL_FILE_COST if is_local(source) else _REMOTE_FILE_COST
-        weights[row], splittings[row] = size * how.expansion + opening, how.splitting
-    encoded = np.asarray(pc.starts_with(files["version"], GZIP_ENCODED), bool)
-    # A .gz is striped, and was weighed as compressed, whatever its header says.
-    encoded &= splittings != "s"
-    weights[encoded] *= _GZIP_EXPANSION
-    splittings[encoded] = "w"
-    return weights, splittings
+        weights[row], most_parts[row] = size * how.expansion + opening, limits[how.splitting]
+    return weights, most_parts
+
+
+def _split(files: pa.Table, parts: np.ndarray) -> pa.Table:
+    file = np.arange(len(files)).repeat(parts)
+    part = np.arange(len(file)) - (parts.cumsum() - parts)[file]
+    return pa.table([*take(files, file).columns, part, parts[file]], PIECES_SCHEMA)
+
+
+def _group(weights: np.ndarray, whole: np.ndarray, size: float, workers: int) -> np.ndarray:
+    """Each piece's unit. Whole files share units with their neighbours; a part has its own."""
+    small = weights[whole]
+    shared = int(_round_up(small.sum() / size, workers))
+    units = shared + np.cumsum(~whole) - 1
+    middles = small.cumsum() - small / 2
+    units[whole] = middles * shared / max(small.sum(), 1)
+    return units
 
 
 def _round_up(counts: np.ndarray, workers: int) -> np.ndarray:
     """To a multiple of the workers, so that they finish together. A small job stays small."""
-    return np.where(counts > workers, np.ceil(counts / workers) * workers, counts).astype(np.int32)
+    return np.where(counts > workers, np.ceil(counts / workers) * workers, np.ceil(counts))

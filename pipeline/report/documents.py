@@ -9,10 +9,10 @@ import numpy as np
 
 from han_model.display.figure import Figure, draw
 from pipeline.output.folder import Folder
-from pipeline.report.reading import Group, read_rows, these_groups
+from pipeline.report.row_groups import Group, read_rows, these_groups
 from pipeline.report.survey import Place, Survey
 
-_RANDOM = 200
+_RANDOM = 200  # with the others, about as many as the page has room for
 _LONGEST_LINE, _LONGEST_NAME = 1200, 200
 _COLUMNS = "id source label labels confidence scores top_sentences top_words sentence_count"
 
@@ -37,7 +37,7 @@ def sample_documents(folder: Folder, survey: Survey, labels: Sequence[str]) -> l
 
     text_column, found = _text_column(survey), {}
     # In a small folder, the lowest hundred would be most of it.
-    doubts = set(doubtful[: max(1, survey.total.rows // 10)])
+    doubts = set(doubtful[: max(1, survey.total.counts["labelled"] // 10)])
     for group, file in these_groups(folder, by_group):
         columns = _COLUMNS.split() + ([text_column] if text_column else [])
         for number, row in read_rows(file, group, columns, by_group[group]):
@@ -59,7 +59,5 @@ def _at_random(groups: Sequence[Group]) -> list[Place]:
 def _text_column(survey: Survey) -> str | None:
     """The kept field that the offsets count in, if there is one."""
     fields = survey.latest.get("settings", {}).get("text_fields", ["text"])
-    kept = [name for name in (f"input_{fields[0]}", fields[0]) if name in survey.schema.names]
-    if len(fields) == 1 and kept and kept[0] not in _COLUMNS.split():
-        return kept[0] if survey.schema.field(kept[0]).type == "string" else None
-    return None
+    column = survey.kept.get(fields[0]) if len(fields) == 1 else None
+    return column if column and survey.schema.field(column).type == "string" else None

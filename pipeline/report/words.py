@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 from han_model.errors import UsageError
 from pipeline.monitoring.counts import frequencies
 from pipeline.output.folder import Folder
-from pipeline.report.reading import Group, read, these_groups
+from pipeline.report.row_groups import Group, read, these_groups
 
 # A word's share of its document's attention. Each bin is twice as wide as the one before.
 EDGES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)
 MOST_CLASSES = 24
+# These bound the time and the memory, whatever the folder's size.
 _ROWS_READ, _WORDS_KEPT = 2_000_000, 2_000_000
-_TELLING, _COMMON, _LONGEST = 12, 100, 40
+_TELLING, _COMMON, _LONGEST = 12, 100, 40  # words a label, words in the menu, characters a word
 
 
 class Words:
@@ -46,7 +47,7 @@ class Words:
         """The words that lean most surely to each label, with the share of its documents."""
         pairs = self._totals(self._words, "label", "word")
         overall = self._totals(pairs, "word")
-        sizes, found = frequencies(self._documents["label"].drop_null()), {}
+        sizes, found = frequencies(self._documents["label"]), {}
         for label in filter(sizes.__contains__, labels):
             own = pairs.filter(pc.field("label") == label)
             inside = own["count"].to_numpy()
@@ -61,7 +62,7 @@ class Words:
 
     def spread(self, first: Sequence[str]) -> dict[str, Any]:
         """For these words and the commonest, the documents of each class in each attention bin."""
-        sizes = frequencies(self._documents["by"].drop_null())
+        sizes = frequencies(self._documents["by"])
         classes = sorted(sorted(sizes, key=lambda name: -sizes[name])[:MOST_CLASSES], key=_in_order)
         common = self._totals(self._words, "word").sort_by([("count", "descending")])[:_COMMON]
         words = _spelling(pa.array(first, pa.string())).to_pylist() + common["word"].to_pylist()
@@ -98,7 +99,9 @@ def _as_text(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
             pc.utf8_slice_codeunits(column.cast(pa.string()), 0, 200) if name != "label" else column
         )
     except pa.ArrowException:
-        raise UsageError(f"{name!r} holds {column.type}; --by takes a plain field") from None
+        raise UsageError(
+            f"{name!r} holds {column.type}; only a plain field can split words"
+        ) from None
 
 
 def _leaning(inside: np.ndarray, size: int, outside: np.ndarray, others: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,9 +19,13 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners import DataflowRunner, create_runner
 from apache_beam.runners.portability.portable_runner import PortableRunner
 
-from han_model.errors import UsageError
-from han_model.runtime.devices import DEVICES, choose_device, usable_cores
+from han_model.errors import Setting, UsageError
+from han_model.runtime.devices import choose_device
+from han_model.runtime.threads import usable_cores
+from pipeline.monitoring.progress import Watcher
 from pipeline.runners import dataflow, portable
+from pipeline.runners.flags import parse_beam_flags
+from pipeline.runners.local import LocalRunner
 from pipeline.runners.workers import Request, refuse_keys
 
 _LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner")
@@ -49,30 +53,35 @@ class Launch:
 
 @contextlib.contextmanager
 def prepare_launch(
-    options: PipelineOptions,
-    inputs: list[str],
-    model: str,
-    output: str,
-    workers: int | None,
-    device: str,
+    options: PipelineOptions | Sequence[str], request: Request, watcher: Watcher
 ) -> Iterator[Launch]:
     """An empty pipeline, whose options have been checked, and now hold for the stores too."""
-    if workers is not None and workers < 1:
-        raise UsageError("--workers must be 1 or more")
-    if options.view_as(StandardOptions).streaming:
-        raise UsageError("this is a batch job: drop --streaming")
-    if options.view_as(TestOptions).dry_run:
-        raise UsageError("--dry_run is not offered, since planning a job changes its output folder")
-    options = copy.deepcopy(options)  # the caller's may serve for another job
+    # The caller's options may serve for another job.
+    is_parsed = isinstance(options, PipelineOptions)
+    own: PipelineOptions = copy.deepcopy(options) if is_parsed else parse_beam_flags(options)
+    if own.view_as(StandardOptions).streaming:
+        raise UsageError("this is a batch job: drop ", Setting("streaming"))
+    if own.view_as(TestOptions).dry_run:
+        raise UsageError(Setting("dry_run"), " is not offered: a launch takes its output folder")
     with contextlib.ExitStack() as stack:
-        if local := (options.view_as(StandardOptions).runner or "direct").lower() in _LOCAL_RUNNERS:
-            workers, device = _prepare_local(options, workers), choose_device(device)
+        if local := (own.view_as(StandardOptions).runner or "direct").lower() in _LOCAL_RUNNERS:
+            given = own.get_all_options(drop_default=True).get("direct_num_workers")
+            own.view_as(DirectOptions).direct_num_workers = 1
+            workers, device = (
+                request.workers or given or usable_cores(),
+                choose_device(request.device),
+            )
+            runner = LocalRunner(workers, watcher)
         else:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="han-")))
-            cores = _prepare_cluster(options, Request(inputs, model, output, device, scratch))
-            workers = workers or cores or _CLUSTER_WORKERS
+            cores = _prepare_cluster(own, request, scratch)
+            workers, device, runner = (
+                request.workers or cores or _CLUSTER_WORKERS,
+                request.device,
+                None,
+            )
         try:
-            pipeline = beam.Pipeline(options=options)
+            pipeline = beam.Pipeline(runner, own)
         except ValueError as error:
             raise UsageError(" ".join(str(error).split())) from None
         # Beam removes this only if the pipeline runs.
@@ -80,16 +89,7 @@ def prepare_launch(
         yield Launch(pipeline, workers, device, local)
 
 
-def _prepare_local(options: PipelineOptions, workers: int | None) -> int:
-    # Beam's DirectRunner would download Prism and open ports. Its embedded runner does neither,
-    # and its threads use every core, since the work releases the GIL.
-    options.view_as(StandardOptions).runner = "FnApiRunner"
-    given = options.get_all_options(drop_default=True).get("direct_num_workers")
-    workers = options.view_as(DirectOptions).direct_num_workers = workers or given or usable_cores()
-    return workers
-
-
-def _prepare_cluster(options: PipelineOptions, request: Request) -> int | None:
+def _prepare_cluster(options: PipelineOptions, request: Request, scratch: Path) -> int | None:
     name = options.view_as(StandardOptions).runner
     try:
         runner = create_runner(name)
@@ -97,11 +97,9 @@ def _prepare_cluster(options: PipelineOptions, request: Request) -> int | None:
         raise UsageError(
             f"there is no runner {name}: use DirectRunner, DataflowRunner or FlinkRunner"
         ) from None
-    if request.device not in DEVICES:  # which one is there, only a worker can tell
-        choose_device(request.device)
     refuse_keys(options)
     if isinstance(runner, DataflowRunner):
-        return dataflow.prepare(options, request)
+        return dataflow.prepare(options, request, scratch)
     if isinstance(runner, PortableRunner):
-        return portable.prepare(options, request, runner)
+        return portable.prepare(options, request, scratch, runner)
     return None

@@ -3,6 +3,7 @@
 import re
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 from apache_beam.options.pipeline_options import (
     DebugOptions,
@@ -11,7 +12,7 @@ from apache_beam.options.pipeline_options import (
     WorkerOptions,
 )
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 from pipeline.runners.workers import Request, prepare_containers
 
 _ACCELERATOR = "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver"
@@ -20,13 +21,13 @@ _L4_FAMILY, _L4_MACHINE = "g2-", "g2-standard-8"
 _DISK_GB = 60
 
 
-def prepare(options: PipelineOptions, request: Request) -> int | None:
+def prepare(options: PipelineOptions, request: Request, scratch: Path) -> int | None:
     """Check and complete the options. Returns the job's cores, where the options tell."""
     cloud, worker = options.view_as(GoogleCloudOptions), options.view_as(WorkerOptions)
     _check_places(cloud)
     _check_python(options)
     image = worker.sdk_container_image or worker.worker_harness_container_image
-    prepare_containers(options, request, image)
+    prepare_containers(options, request, scratch, image)
     uses_gpu = _set_accelerator(options, request.device)
     if uses_gpu or not image:
         worker.disk_size_gb = worker.disk_size_gb or _DISK_GB
@@ -39,16 +40,15 @@ def prepare(options: PipelineOptions, request: Request) -> int | None:
 
 def _check_places(cloud: GoogleCloudOptions) -> None:
     # Left to itself, Beam would make a bucket, or use one location in place of a wrong other.
-    if missing := [
-        f"--{n}" for n in ("project", "region", "temp_location") if not getattr(cloud, n)
-    ]:
-        raise UsageError(f"Dataflow needs {' and '.join(missing)}")
+    if missing := [n for n in ("project", "region", "temp_location") if not getattr(cloud, n)]:
+        named = [part for name in missing for part in (" and ", Setting(name))]
+        raise UsageError("Dataflow needs ", *named[1:])
     if re.search(r"\d-[a-z]$", cloud.region):
-        raise UsageError(f"--region {cloud.region} is a zone: use {cloud.region[:-2]}")
+        raise UsageError(Setting("region", cloud.region), f" is a zone: use {cloud.region[:-2]}")
     cloud.staging_location = cloud.staging_location or cloud.temp_location
     for name in ("temp_location", "staging_location"):
         if not re.fullmatch(r"gs://[^/]+/.*", getattr(cloud, name)):
-            raise UsageError(f"--{name} must be a folder in Cloud Storage, as in gs://BUCKET/temp")
+            raise UsageError(Setting(name), " must be a folder in Cloud Storage: gs://BUCKET/PATH")
 
 
 def _check_python(options: PipelineOptions) -> None:
@@ -76,17 +76,15 @@ def _set_accelerator(options: PipelineOptions, device: str) -> bool:
         accelerator = _ACCELERATOR
         cloud.dataflow_service_options = [*services, accelerator]
     if device == "cpu":
-        raise UsageError("--device cpu would leave the worker_accelerator idle: drop one of them")
+        raise UsageError(Setting("device", "cpu"), " would leave the worker_accelerator idle")
     if "install-nvidia-driver" not in accelerator:
         raise UsageError("the workers would have no GPU driver: add ;install-nvidia-driver")
     if "type:nvidia-l4;" in f"{accelerator};":
         if ";count:1;" in f"{accelerator};":
             worker.machine_type = worker.machine_type or _L4_MACHINE
         if not (worker.machine_type or "").startswith(_L4_FAMILY):
-            raise UsageError(
-                f"an L4 GPU needs a --machine_type such as {_L4_MACHINE}; for another GPU, pass "
-                "--dataflow_service_options=worker_accelerator=..."
-            )
+            advice = f" such as {_L4_MACHINE}; for another GPU, name a worker_accelerator"
+            raise UsageError("an L4 GPU needs a ", Setting("machine_type"), advice)
     # One process a machine holds the model on the GPU, unless NVIDIA's MPS is to share it.
     if "use_nvidia_mps" not in accelerator:
         debug.add_experiment("no_use_multiple_sdk_containers")

@@ -42,8 +42,8 @@ def parse_beam_flags(flags: Sequence[str], our_flags: Iterable[str] = ()) -> Pip
     if unknown := parser.parse_known_args(flags)[1]:
         flag = unknown[0].partition("=")[0]
         if not flag.startswith("-"):
-            raise UsageError(f"{flag} follows no flag: see `han label --help`")
+            raise UsageError(f"{flag} follows no flag")
         close = difflib.get_close_matches(flag, [*our_flags, *parser._option_string_actions], 1)
-        advice = f"did you mean {close[0]}?" if close else "see `han label --help`"
+        advice = f"did you mean {close[0]}?" if close else "see the help of either"
         raise UsageError(f"neither han nor Beam has the flag {flag}: {advice}")
     return PipelineOptions(list(flags))

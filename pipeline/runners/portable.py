@@ -1,5 +1,7 @@
 """Flink, and the other runners behind a Beam job server."""
 
+from pathlib import Path
+
 from apache_beam.options.pipeline_options import (
     FlinkRunnerOptions,
     PipelineOptions,
@@ -9,16 +11,18 @@ from apache_beam.options.pipeline_options import (
 )
 from apache_beam.runners.portability.portable_runner import PortableRunner
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 from pipeline.runners.workers import Request, prepare_containers
 
 
-def prepare(options: PipelineOptions, request: Request, runner: PortableRunner) -> int | None:
+def prepare(
+    options: PipelineOptions, request: Request, scratch: Path, runner: PortableRunner
+) -> int | None:
     """Check and complete the options. Returns the job's cores, where the options tell."""
     portable, flink = options.view_as(PortableOptions), options.view_as(FlinkRunnerOptions)
     kind = type(runner).__name__
     if kind == "PortableRunner" and not portable.job_endpoint:
-        raise UsageError("PortableRunner needs --job_endpoint")
+        raise UsageError("PortableRunner needs ", Setting("job_endpoint"))
     # With no cluster named, these runners start one here, and work in the launcher's process.
     embedded = {
         "FlinkRunner": flink.flink_master in ("[auto]", "[local]"),
@@ -32,7 +36,9 @@ def prepare(options: PipelineOptions, request: Request, runner: PortableRunner) 
             or portable.environment_config
             or options.view_as(WorkerOptions).sdk_container_image
         )
-        prepare_containers(options, request, image)
+        prepare_containers(options, request, scratch, image)
     elif environment == "LOOPBACK" and options.view_as(StandardOptions).no_wait_until_finish:
-        raise UsageError("LOOPBACK workers end with the launcher: drop --no_wait_until_finish")
+        raise UsageError(
+            Setting("no_wait_until_finish"), " would end the LOOPBACK workers: drop it"
+        )
     return flink.parallelism if flink.parallelism > 0 else None

@@ -8,7 +8,7 @@ from pathlib import Path
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 from pipeline.runners.package import build_wheel
 from pipeline.storage import extra_for, is_local
 
@@ -22,18 +22,9 @@ _IMAGE_BEAM = re.compile(r"(?:beam-?|beam_python[\d.]+_sdk:)(2\.\d+\.\d+)")
 class Request:
     """What a job asks of its runner."""
 
-    inputs: list[str]
-    model: str
-    output: str
+    paths: list[Setting]  # each one that a worker opens
     device: str
-    scratch: Path  # lasts until the job has been submitted
-
-    def paths(self) -> list[tuple[str, str]]:
-        """Each path that a worker opens, with its flag."""
-        from han_model.checkpoint import shipped_models  # a mistyped flag need not wait for PyTorch
-
-        model = [] if self.model in shipped_models() else [("--model", self.model)]
-        return [*(("--input", path) for path in self.inputs), *model, ("--output", self.output)]
+    workers: int | None
 
 
 def refuse_keys(options: PipelineOptions) -> None:
@@ -42,26 +33,27 @@ def refuse_keys(options: PipelineOptions) -> None:
         return
     for name in filter(_KEY_OPTION.fullmatch, given):
         raise UsageError(
-            f"Beam would write --{name} to every worker's log: give the workers a role or "
-            "AWS_* variables, or use --aws_credentials_secret_manager"
+            Setting(name),
+            " would be in every worker's log: give the workers a role or AWS_* variables, or use ",
+            Setting("aws_credentials_secret_manager"),
         )
 
 
-def prepare_containers(options: PipelineOptions, request: Request, image: str | None) -> None:
+def prepare_containers(
+    options: PipelineOptions, request: Request, scratch: Path, image: str | None
+) -> None:
     """For workers in containers: of this `image`, which has our code, or else of Beam's own."""
-    for flag, path in request.paths():
-        if is_local(path):
-            raise UsageError(
-                f"{flag} {path} is a local path, which the workers cannot see: use gs:// or s3://"
-            )
+    for path in request.paths:
+        if is_local(str(path.value)):
+            raise UsageError(path, " is a local path, which workers cannot see: use gs:// or s3://")
     if image:
         _check_image(image)
     setup = options.view_as(SetupOptions)
     staged = setup.extra_packages or []
     has_code = setup.setup_file or any(Path(one).name.startswith("han_pipeline") for one in staged)
     if not has_code and (not image or "/beam_python" in image):
-        extras = {extra_for(path) for _, path in request.paths()}
-        setup.extra_packages = [*staged, str(build_wheel(request.scratch, extras))]
+        extras = {extra_for(str(path.value)) for path in request.paths}
+        setup.extra_packages = [*staged, str(build_wheel(scratch, extras))]
 
 
 def _check_image(image: str) -> None:

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
@@ -17,7 +18,12 @@ class DocumentBatch:
     index: int
     last: bool
     records: Records
+    share: float  # of the run's work
     results: pa.RecordBatch | None = None  # from `model` to `unknown_share`, once classified
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.records.documents.nbytes)
 
 
 class BatchCoder(beam.coders.Coder):
@@ -29,11 +35,8 @@ class BatchCoder(beam.coders.Coder):
     def decode(self, encoded: bytes) -> object:
         return pickle.loads(encoded)
 
-    def estimate_size(self, value: DocumentBatch) -> int:
-        return int(value.records.documents.nbytes)
-
-    def is_deterministic(self) -> bool:
-        return False
+    def estimate_size(self, value: Any) -> int:
+        return int(value.nbytes)
 
 
 beam.coders.registry.register_coder(DocumentBatch, BatchCoder)

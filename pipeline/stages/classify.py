@@ -1,7 +1,9 @@
 """Segment, run the network through RunInference, and summarise."""
 
 import dataclasses
+import functools
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,14 +12,37 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult, RunInference
 
-from han_model.classifier import BATCH_CHARACTERS, Classifier, use_one_core
-from han_model.prediction import Prediction
+from han_model.classifier import BATCH_CHARACTERS, Classifier, to_arrow
+from han_model.errors import UsageError
+from han_model.prediction import Prediction, predictions
 from han_model.summary.options import SummaryOptions
-from han_model.summary.summariser import Reading
+from han_model.summary.summariser import Inference
 from han_model.text.segmenter import Segments
 from pipeline.formats.records import reject_wordless
 from pipeline.stages.batch import BatchCoder, DocumentBatch
-from pipeline.storage.models import open_model, shared_classifier
+from pipeline.storage.models import ModelReference, open_model
+
+_Model = str | os.PathLike[str] | ModelReference
+_LOADING = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Segmented:
+    """Documents on their way through. With a length, they suit RunInference's metrics."""
+
+    documents: DocumentBatch | list[Any]  # or strings and (key, string) pairs
+    segments: Segments
+    inference: Inference | None = None
+
+    def __len__(self) -> int:
+        return self.segments.batch.documents
+
+    @property
+    def nbytes(self) -> int:
+        return self.segments.text.nbytes
+
+
+beam.coders.registry.register_coder(_Segmented, BatchCoder)
 
 
 class HanModelHandler(ModelHandler[str, PredictionResult, Classifier]):
@@ -26,19 +51,21 @@ class HanModelHandler(ModelHandler[str, PredictionResult, Classifier]):
     `options` are those of `SummaryOptions`.
     """
 
-    def __init__(self, model: str | os.PathLike[str], device: str = "auto", **options: Any) -> None:
+    def __init__(self, model: _Model, device: str = "auto", **options: Any) -> None:
         super().__init__()
-        self.model, checkpoint = open_model(model)
-        self.device, self.validation = device, checkpoint.training.get("validation")
-        self.options = SummaryOptions(**options)
+        self.model = model if isinstance(model, ModelReference) else open_model(model)[0]
+        self.device, self.options = device, SummaryOptions(**options)
 
     def load_model(self) -> Classifier:
-        return shared_classifier(self.model, self.device)
+        """Once a process, however many stages and threads ask."""
+        with _LOADING:
+            return _load(self.model, self.device)
 
     def run_inference(
-        self, batch: Sequence[str], model: Classifier, inference_args: Any = None
-    ) -> list[PredictionResult]:
-        use_one_core()
+        self, batch: Sequence[str] | _Segmented, model: Classifier, inference_args: Any = None
+    ) -> list[Any]:
+        if isinstance(batch, _Segmented):  # ClassifyDocuments has stages of its own for the rest
+            return [dataclasses.replace(batch, inference=model.infer(batch.segments.batch))]
         results = model.predict_batch(list(batch), self.options)
         return [PredictionResult(one.text, one, self.model.hash) for one in results]
 
@@ -46,8 +73,8 @@ class HanModelHandler(ModelHandler[str, PredictionResult, Classifier]):
         size = {"min_batch_size": BATCH_CHARACTERS, "max_batch_size": BATCH_CHARACTERS}
         return {**size, "element_size_fn": _characters}
 
-    def get_num_bytes(self, batch: Sequence[str]) -> int:
-        return sum(map(_characters, batch))
+    def get_num_bytes(self, batch: Sequence[str] | _Segmented) -> int:
+        return batch.nbytes if isinstance(batch, _Segmented) else sum(map(_characters, batch))
 
 
 class ClassifyDocuments(beam.PTransform):
@@ -56,108 +83,60 @@ class ClassifyDocuments(beam.PTransform):
     The arguments are those of `HanModelHandler`.
     """
 
-    def __init__(self, model: str | os.PathLike[str], device: str = "auto", **options: Any) -> None:
+    def __init__(self, model: _Model, device: str = "auto", **options: Any) -> None:
         super().__init__()
         self.handler = HanModelHandler(model, device, **options)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        if documents.element_type != DocumentBatch:
-            batches = documents | beam.BatchElements(**self.handler.batch_elements_kwargs())
-            return batches | RunInference(_TextHandler(self.handler))
+        # Only a hint, which saves pickling: the stages look at the elements themselves.
+        hint = {DocumentBatch: DocumentBatch, str: Prediction}.get(documents.element_type, Any)
         return (
             documents
-            | "Segment" >> beam.ParDo(_Segment(self.handler))
-            | RunInference(_SegmentsHandler(self.handler)).with_output_types(_Work)
-            | "Summarise" >> beam.ParDo(_Summarise(self.handler))
+            | beam.BatchElements(**self.handler.batch_elements_kwargs())
+            | "Segment" >> beam.Map(_segment, self.handler)
+            | RunInference(self.handler.with_no_batching()).with_output_types(_Segmented)
+            | "Summarise" >> beam.FlatMap(_summarise, self.handler).with_output_types(hint)
         )
 
 
-def _characters(element: str | tuple[Any, str]) -> int:
+@functools.lru_cache(maxsize=8)
+def _load(model: ModelReference, device: str) -> Classifier:
+    found, checkpoint = open_model(model.path)
+    if found != model:
+        raise UsageError(f"the model at {model.path} has changed since the job was launched")
+    return Classifier(checkpoint, device)
+
+
+def _text(element: Any) -> str:
     text = element[1] if isinstance(element, tuple) else element
     if not isinstance(text, str):
         raise TypeError(f"expected a string or a (key, string) pair, not {type(text).__name__}")
-    return len(text) + 1
+    return text
 
 
-@dataclasses.dataclass(frozen=True)
-class _Work:
-    """A batch on its way through. As a sequence of documents, it suits RunInference's metrics."""
-
-    batch: DocumentBatch
-    segments: Segments
-    reading: Reading | None = None
-
-    def __len__(self) -> int:
-        return len(self.batch.records.documents)
+def _characters(element: Any) -> int:
+    """A batch from the reader is full already, so it goes on alone."""
+    return BATCH_CHARACTERS if isinstance(element, DocumentBatch) else len(_text(element)) + 1
 
 
-class _WorkCoder(BatchCoder):
-    def estimate_size(self, value: Any) -> int:
-        return super().estimate_size(value.batch)
+def _segment(elements: list[Any], handler: HanModelHandler) -> _Segmented:
+    segment, batch = handler.load_model().segment, elements[0]
+    if not isinstance(batch, DocumentBatch):
+        return _Segmented(elements, segment(to_arrow(list(map(_text, elements)))))
+    segments = segment(batch.records.documents["text"])
+    if (wordless := np.diff(segments.batch.document_offsets) == 0).any():
+        batch = dataclasses.replace(batch, records=reject_wordless(batch.records, wordless))
+        segments = segments.without_wordless()
+    return _Segmented(batch, segments)
 
 
-beam.coders.registry.register_coder(_Work, _WorkCoder)
-
-
-class _BatchedHandler(ModelHandler):
-    def __init__(self, handler: HanModelHandler) -> None:
-        super().__init__()
-        self._handler = handler
-
-    def load_model(self) -> Classifier:
-        return self._handler.load_model()
-
-    def should_skip_batching(self) -> bool:
-        return True
-
-
-class _TextHandler(_BatchedHandler):
-    def run_inference(
-        self, batch: list[Any], model: Classifier, inference_args: Any = None
-    ) -> list[Prediction | tuple[Any, Prediction]]:
-        texts = [element[1] if isinstance(element, tuple) else element for element in batch]
-        results = self._handler.run_inference(texts, model)
-        return [
-            (element[0], result.inference) if isinstance(element, tuple) else result.inference
-            for element, result in zip(batch, results, strict=True)
-        ]
-
-    def get_num_bytes(self, batch: list[Any]) -> int:
-        return self._handler.get_num_bytes(batch)
-
-
-class _SegmentsHandler(_BatchedHandler):
-    def run_inference(
-        self, batch: _Work, model: Classifier, inference_args: Any = None
-    ) -> list[_Work]:
-        use_one_core()
-        return [dataclasses.replace(batch, reading=model.read(batch.segments.batch))]
-
-    def get_num_bytes(self, batch: _Work) -> int:
-        return int(batch.segments.batch.ids.nbytes)
-
-
-class _WithModel(beam.DoFn):
-    def __init__(self, handler: HanModelHandler) -> None:
-        self._handler = handler
-
-    def setup(self) -> None:
-        self._model = self._handler.load_model()
-
-
-class _Segment(_WithModel):
-    def process(self, batch: DocumentBatch) -> Iterator[_Work]:
-        segments = self._model.segment(batch.records.documents["text"])
-        wordless = np.diff(segments.batch.document_offsets) == 0
-        if wordless.any():
-            batch = dataclasses.replace(batch, records=reject_wordless(batch.records, wordless))
-            segments = segments.without_wordless()
-        yield _Work(batch, segments)
-
-
-class _Summarise(_WithModel):
-    def process(self, work: _Work) -> Iterator[DocumentBatch]:
-        assert work.reading
-        results = self._model.summarise(work.segments, work.reading, self._handler.options)
-        model = pa.repeat(pa.scalar(self._handler.model.hash, pa.string()), len(results))
-        yield dataclasses.replace(work.batch, results=results.add_column(0, "model", model))
+def _summarise(work: _Segmented, handler: HanModelHandler) -> Iterator[Any]:
+    assert work.inference
+    results = handler.load_model().summarise(work.segments, work.inference, handler.options)
+    if isinstance(documents := work.documents, DocumentBatch):
+        model = pa.repeat(pa.scalar(handler.model.hash, pa.string()), len(results))
+        yield dataclasses.replace(documents, results=results.add_column(0, "model", model))
+        return
+    found = predictions(list(map(_text, documents)), results)
+    for element, prediction in zip(documents, found, strict=True):
+        yield (element[0], prediction) if isinstance(element, tuple) else prediction

@@ -6,12 +6,14 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from han_model.runtime.devices import usable_cores
+from han_model.runtime.threads import usable_cores
 from pipeline.formats import ReadOptions, Records, read_pieces
 from pipeline.formats.records import Collector
 from pipeline.output.folder import new_run_id
+from pipeline.planning.diff import Settings, plan
+from pipeline.planning.ledger import EMPTY_LEDGER
 from pipeline.planning.listing import Paths, as_paths, list_inputs
-from pipeline.planning.units import PLAN_SCHEMA, Unit, plan_units, units_of
+from pipeline.planning.units import Unit, units_of
 from pipeline.stages.batch import DocumentBatch
 from pipeline.storage import store_for
 from pipeline.storage.ahead import opening_ahead
@@ -26,12 +28,9 @@ class ReadDocuments(beam.PTransform):
         self._kept = list_inputs(self._inputs, self._options).check(self._options)
 
     def expand(self, begin: Any) -> beam.PCollection:
-        return (
-            begin
-            | beam.Impulse()
-            | "Plan" >> beam.FlatMap(_plan, self._inputs, self._options, new_run_id())
-            | ReadUnits(self._options, self._kept)
-        )
+        settings = Settings(new_run_id(), self._options, self._kept, {}, usable_cores())
+        units = begin | beam.Impulse() | "Plan" >> beam.FlatMap(_plan, self._inputs, settings)
+        return units | ReadUnits(self._options, self._kept)
 
 
 class ReadUnits(beam.PTransform):
@@ -45,9 +44,8 @@ class ReadUnits(beam.PTransform):
         return units | beam.Reshuffle() | "Read" >> beam.FlatMap(_read, self._options, self._kept)
 
 
-def _plan(_: bytes, inputs: list[str], options: ReadOptions, run_id: str) -> Iterator[Unit]:
-    files = list_inputs(inputs, options).files
-    return units_of(plan_units(files, PLAN_SCHEMA.empty_table(), options, usable_cores(), run_id))
+def _plan(_: bytes, inputs: list[str], settings: Settings) -> Iterator[Unit]:
+    return units_of(plan(list_inputs(inputs, settings.options), EMPTY_LEDGER, settings).pieces)
 
 
 def _read(unit: Unit, options: ReadOptions, kept: pa.Schema) -> Iterator[DocumentBatch]:
@@ -55,9 +53,10 @@ def _read(unit: Unit, options: ReadOptions, kept: pa.Schema) -> Iterator[Documen
         batches = read_pieces(unit.pieces, opener, options, kept)
         index, records = 0, next(batches, None) or Collector(options, kept).take()
         for following in batches:
-            yield DocumentBatch(unit.key, index, False, records)
+            yield DocumentBatch(unit.key, index, False, records, records.progress / unit.run_bytes)
             index, records = index + 1, following
-    yield DocumentBatch(unit.key, index, True, _noting_changes(unit, records))
+    records = _noting_changes(unit, records)
+    yield DocumentBatch(unit.key, index, True, records, records.progress / unit.run_bytes)
 
 
 def _noting_changes(unit: Unit, records: Records) -> Records:

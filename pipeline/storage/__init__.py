@@ -7,9 +7,8 @@ from typing import Any, BinaryIO
 
 from han_model.errors import UsageError
 from pipeline.storage.local import LocalStore
-from pipeline.storage.store import File, Store
+from pipeline.storage.store import Store
 
-__all__ = ["File", "Store", "extra_for", "is_local", "open_file", "read_bytes", "store_for"]
 _LOCAL = LocalStore()
 # By scheme: the extra that installs its client, and its class.
 _REMOTE = {"gs": ("gcp", "gcs:GcsStore"), "s3": ("aws", "s3:S3Store")}
@@ -33,7 +32,7 @@ def store_for(path: str) -> Store:
         return _LOCAL
     from apache_beam.io.filesystems import FileSystems
 
-    # Beam keeps the job's options here, in the launcher and in every worker.
+    # Beam keeps the job's options here, in the launcher and in every worker. It has no getter.
     with _CONNECTING:
         return _connect(path.partition("://")[0], FileSystems._pipeline_options)
 
@@ -60,3 +59,9 @@ def open_file(path: str) -> BinaryIO:
 def read_bytes(path: str) -> bytes:
     with open_file(path) as file:
         return file.read()
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    store = store_for(path)
+    with store.create(store.canonical(path)) as file:
+        file.write(content)

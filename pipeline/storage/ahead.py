@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from pipeline.storage import is_local, open_file
 
-_AHEAD = 8
+_AHEAD = 8  # enough to hide a request's latency, at up to a megabyte held for each
 
 
 @contextlib.contextmanager

@@ -14,10 +14,10 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 from urllib3.exceptions import HTTPError
 
 from pipeline.storage.objects import ObjectStore
-from pipeline.storage.store import GZIP_ENCODED
+from pipeline.storage.store import Present
 
 _LISTED_FIELDS = "items(name,size,generation,contentEncoding),nextPageToken"
-_UPLOAD_CHUNK = 32 << 20
+_UPLOAD_CHUNK = 32 << 20  # the client holds one in memory, and its own default is 100 MB
 _FAILURES = (GoogleAPIError, GoogleAuthError, DataCorruption, InvalidResponse, HTTPError, OSError)
 
 
@@ -32,14 +32,14 @@ class GcsStore(ObjectStore):
     def _blob(self, bucket: str, key: str) -> Blob:
         return self._client.bucket(bucket).blob(key)
 
-    def _head(self, bucket: str, key: str) -> tuple[int, str]:
+    def _head(self, bucket: str, key: str) -> Present:
         blob = self._blob(bucket, key)
         blob.reload()
-        return blob.size, _version(blob)
+        return _present(blob)
 
-    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, int, str]]:
+    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, Present]]:
         for blob in self._client.list_blobs(bucket, prefix=prefix, fields=_LISTED_FIELDS):
-            yield blob.name, blob.size, _version(blob)
+            yield blob.name, _present(blob)
 
     def _get(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
         # Raw, since the service ignores the range of an object that it is asked to decompress.
@@ -66,5 +66,5 @@ class GcsStore(ObjectStore):
         return (getattr(error, "code", None), str(error)) if isinstance(error, _FAILURES) else None
 
 
-def _version(blob: Blob) -> str:
-    return f"{GZIP_ENCODED if blob.content_encoding == 'gzip' else ''}{blob.generation}"
+def _present(blob: Blob) -> Present:
+    return Present(blob.size, str(blob.generation), blob.content_encoding == "gzip")

@@ -1,7 +1,6 @@
 """The local file system."""
 
 import contextlib
-import glob
 import os
 import stat
 from collections.abc import Iterator
@@ -10,7 +9,8 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from pipeline.storage.store import File, is_hidden
+from pipeline.storage.patterns import MATCHED, Patterns, enter, parse
+from pipeline.storage.store import File, Present, Unknown
 
 
 class LocalStore:
@@ -18,35 +18,26 @@ class LocalStore:
         return os.path.realpath(os.path.expanduser(path))
 
     def find(self, wanted: str) -> Iterator[File]:
-        wanted = os.path.expanduser(wanted)
-        walked: set[str] = set()
-        if os.path.exists(wanted):
-            yield from self._files(self.canonical(wanted), walked)
-            return
-        folder = os.path.dirname(wanted)
-        while folder and not os.path.isdir(folder):  # the part that exists is no pattern
-            folder = os.path.dirname(folder)
-        pattern = wanted[len(folder) :].lstrip(os.sep)
-        named = {name for name in Path(pattern).parts if is_hidden(name)}
-        for match in sorted(glob.iglob(pattern, root_dir=folder or None, recursive=True)):
-            hidden = [name for name in Path(match).parts if is_hidden(name)]
-            if len(hidden) <= len(named):
-                yield from self._files(self.canonical(os.path.join(folder, match)), walked)
+        root = wanted = os.path.expanduser(wanted)
+        while root and not os.path.exists(root):  # the part that exists is no pattern
+            root = os.path.dirname(root)
+        patterns = MATCHED if root == wanted else parse(wanted[len(root) :])
+        return self._walk(self.canonical(root), patterns, set())
 
-    def _files(self, path: str, walked: set[str]) -> Iterator[File]:
+    def _walk(self, path: str, left: Patterns, seen: set[tuple[str, Patterns]]) -> Iterator[File]:
         try:
             status = os.stat(path)
-        except OSError:  # a broken link, say: the run reports it as unreadable
-            yield File(path, 0, "unreadable")
+        except OSError as error:
+            yield from [File(path, Unknown(str(error.strerror)))] if () in left else []
             return
-        if stat.S_ISREG(status.st_mode):
-            yield _file(path, status)
-        elif stat.S_ISDIR(status.st_mode) and path not in walked:
-            walked.add(path)  # links can lead in a circle
+        if stat.S_ISREG(status.st_mode) and () in left:
+            yield File(path, _present(status))
+        elif stat.S_ISDIR(status.st_mode) and (path, left) not in seen:
+            seen.add((path, left))  # links can lead in a circle
             for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
-                if not is_hidden(entry.name):
+                if below := enter(left, entry.name):
                     inner = self.canonical(entry.path) if entry.is_symlink() else entry.path
-                    yield from self._files(inner, walked)
+                    yield from self._walk(inner, below, seen)
 
     def names(self, folder: str) -> Iterator[str]:
         def unless_missing(error: OSError) -> None:
@@ -57,8 +48,8 @@ class LocalStore:
             inner = Path(parent).relative_to(folder)
             yield from ((inner / name).as_posix() for name in names)
 
-    def stat(self, path: str) -> File:
-        return _file(path, os.stat(path))
+    def stat(self, path: str) -> Present:
+        return _present(os.stat(path))
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
@@ -88,5 +79,5 @@ class LocalStore:
             yield
 
 
-def _file(path: str, status: os.stat_result) -> File:
-    return File(path, status.st_size, f"{status.st_size}-{status.st_mtime_ns}")
+def _present(status: os.stat_result) -> Present:
+    return Present(status.st_size, f"{status.st_size}-{status.st_mtime_ns}")

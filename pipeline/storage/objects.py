@@ -7,13 +7,13 @@ import functools
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
 from typing import BinaryIO, cast
 
 from han_model.errors import UsageError
+from pipeline.storage.patterns import MATCHED, enter, parse
 from pipeline.storage.ranges import decoded, ranged_file
-from pipeline.storage.store import GZIP_ENCODED, File, is_hidden
+from pipeline.storage.store import File, Present
 
 # A larger file waits for its upload on the worker's disk.
 _SPOOLED_BYTES = 32 << 20
@@ -27,12 +27,11 @@ class ObjectStore(abc.ABC):
     """A `Store`, given six requests. Each retries passing errors, and may raise its client's."""
 
     @abc.abstractmethod
-    def _head(self, bucket: str, key: str) -> tuple[int, str]:
-        """Size and version."""
+    def _head(self, bucket: str, key: str) -> Present: ...
 
     @abc.abstractmethod
-    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, int, str]]:
-        """Key, size and version, a page at a time."""
+    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, Present]]:
+        """The keys that start so, fetched a page at a time."""
 
     @abc.abstractmethod
     def _get(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
@@ -56,37 +55,36 @@ class ObjectStore(abc.ABC):
         return path.rstrip("/")
 
     def find(self, wanted: str) -> Iterator[File]:
-        wanted = self.canonical(wanted)
-        key, is_folder = _split(wanted)[1], False
+        path, is_folder = self.canonical(wanted), False
         # The folder goes first, since some tools mark one with an empty object of its name.
-        for name, file in self._under(f"{wanted}/"):
+        for name, file in self._under(f"{path}/"):
             is_folder = True
-            if _matches((), name.split("/")):
+            if functools.reduce(enter, name.split("/"), MATCHED):
                 yield file
-        if is_folder or not key:
+        if is_folder or not _split(path)[1]:
             return
         with contextlib.suppress(FileNotFoundError):
-            yield self.stat(wanted)
+            yield File(path, self.stat(path))
             return
         if wildcard := re.search(r"[*?[]", wanted):
             prefix = wanted[: wildcard.start()]
-            folder_size = prefix.rindex("/") + 1
-            pattern = wanted[folder_size:].split("/")
+            root = prefix.rindex("/") + 1
+            patterns = parse(wanted[root:])
             for _, file in self._under(prefix):
-                if _matches(pattern, file.path[folder_size:].split("/")):
+                if () in functools.reduce(enter, file.path[root:].split("/"), patterns):
                     yield file
 
     def names(self, folder: str) -> Iterator[str]:
         return (name for name, _ in self._under(f"{self.canonical(folder)}/"))
 
-    def stat(self, path: str) -> File:
+    def stat(self, path: str) -> Present:
         with self._as_os_error(path):
-            return File(path, *self._head(*_split(path)))
+            return self._head(*_split(path))
 
     def open(self, path: str) -> BinaryIO:
-        _, size, version = self.stat(path)
+        size, version, gzip_encoded = self.stat(path)
         file = ranged_file(functools.partial(self._read, path, version), size)
-        return decoded(file, path) if version.startswith(GZIP_ENCODED) else file
+        return decoded(file, path) if gzip_encoded else file
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -113,7 +111,7 @@ class ObjectStore(abc.ABC):
 
     def _read(self, path: str, version: str, start: int, stop: int) -> bytes:
         with self._as_os_error(path):
-            data = self._get(*_split(path), version.removeprefix(GZIP_ENCODED), start, stop)
+            data = self._get(*_split(path), version, start, stop)
         if len(data) != stop - start:
             raise OSError(errno.EIO, f"asked for {stop - start} bytes and got {len(data)}", path)
         return data
@@ -122,10 +120,10 @@ class ObjectStore(abc.ABC):
         """The objects whose paths start so, each with the rest of its path."""
         bucket, start = _split(prefix)
         with self._as_os_error(prefix):
-            for key, size, version in self._list(bucket, start):
+            for key, state in self._list(bucket, start):
                 if not key.endswith("/"):  # a console's mark of an empty folder
                     name = key[len(start) :]
-                    yield name, File(prefix + name, size, version)
+                    yield name, File(prefix + name, state)
 
     @contextlib.contextmanager
     def _as_os_error(self, path: str) -> Iterator[None]:
@@ -150,17 +148,3 @@ def _split(path: str) -> tuple[str, str]:
             f"write {scheme}://BUCKET/PATH, with a bucket's plain name: no pattern, no credentials"
         )
     return bucket, key
-
-
-def _matches(pattern: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether the pattern takes this path, or a folder in which it is visible."""
-    if not pattern:
-        return not any(map(is_hidden, names))
-    if not names:
-        return False
-    wanted, name = pattern[0], names[0]
-    if wanted == "**":
-        deeper = not is_hidden(name) and _matches(pattern, names[1:])
-        return deeper or _matches(pattern[1:], names)
-    fits = name == wanted or fnmatchcase(name, wanted)
-    return fits and (is_hidden(wanted) or not is_hidden(name)) and _matches(pattern[1:], names[1:])

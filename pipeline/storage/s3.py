@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import boto3
+import botocore.session
 from apache_beam.io.aws.clients.client_options import get_client_kwargs
 from apache_beam.options.pipeline_options import PipelineOptions, S3Options
 from boto3.exceptions import Boto3Error
@@ -12,6 +13,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from pipeline.storage.objects import ObjectStore
+from pipeline.storage.store import Present
 
 _ATTEMPTS = 6
 _CLIENT = Config(
@@ -25,26 +27,25 @@ _TRANSFER = TransferConfig(
 
 class S3Store(ObjectStore):
     def __init__(self, options: PipelineOptions) -> None:
-        session = boto3.Session()
+        session = botocore.session.get_session()
         # Parsing each listed object's date would take most of a listing's time, and none is used.
-        parsers = session._session.get_component("response_parser_factory")
-        parsers.set_parser_defaults(timestamp_parser=str)
-        self._client = session.client(
+        session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+        self._client = boto3.Session(botocore_session=session).client(
             "s3",
             api_version=options.view_as(S3Options).s3_api_version,
             config=_CLIENT,
             **get_client_kwargs(options, S3Options),
         )
 
-    def _head(self, bucket: str, key: str) -> tuple[int, str]:
+    def _head(self, bucket: str, key: str) -> Present:
         about = self._client.head_object(Bucket=bucket, Key=key)
-        return about["ContentLength"], about["ETag"].strip('"')
+        return Present(about["ContentLength"], about["ETag"].strip('"'))
 
-    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, int, str]]:
+    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, Present]]:
         pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         for page in pages:
             for one in page.get("Contents", ()):
-                yield one["Key"], one["Size"], one["ETag"].strip('"')
+                yield one["Key"], Present(one["Size"], one["ETag"].strip('"'))
 
     def _get(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
         tries_left = _ATTEMPTS

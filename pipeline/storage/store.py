@@ -4,15 +4,23 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
 
-# Starts the version of an object that is stored with Content-Encoding: gzip. Its size is not that
-# of its content, so it cannot be split into ranges.
-GZIP_ENCODED = "gzip:"
+
+class Present(NamedTuple):
+    size: int
+    version: str  # changes whenever the content does
+    # Stored with Content-Encoding: gzip. Its size is not its content's, so it has no ranges.
+    gzip_encoded: bool = False
+
+
+class Unknown(NamedTuple):
+    """Something has this name, but it cannot be examined: a broken link, say."""
+
+    reason: str
 
 
 class File(NamedTuple):
     path: str  # canonical: one file has one path, however it was reached
-    size: int
-    version: str  # changes whenever the content does
+    state: Present | Unknown
 
 
 class Store(Protocol):
@@ -27,7 +35,7 @@ class Store(Protocol):
     def names(self, folder: str) -> Iterator[str]:
         """Every file under the folder, relative to it. A missing folder has none."""
 
-    def stat(self, path: str) -> File: ...
+    def stat(self, path: str) -> Present: ...
 
     def open(self, path: str) -> BinaryIO:
         """A seekable file."""
@@ -43,8 +51,3 @@ class Store(Protocol):
 
     def lock(self, path: str) -> AbstractContextManager[object]:
         """Exclude other holders until exit or death, if the store can. Raises BlockingIOError."""
-
-
-def is_hidden(name: str) -> bool:
-    """Dot files, and markers such as _SUCCESS."""
-    return name.startswith((".", "_"))

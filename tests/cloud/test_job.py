@@ -10,8 +10,7 @@ import pytest
 from pipeline import label_corpus
 from pipeline.output.folder import SupersededError
 from pipeline.planning import units
-from pipeline.storage import ranges, read_bytes, store_for
-from pipeline.storage.models import save_model
+from pipeline.storage import ranges, read_bytes, store_for, write_bytes
 from pipeline.storage.objects import ObjectStore
 from tests.cloud.proxy import PAGE
 from tests.cloud.remote import contents, names, put, put_jsonl
@@ -45,7 +44,7 @@ def test_a_job_a_resume_and_a_second_night(root, proxy, label, local_rows, tmp_p
         for file in files:
             put(f"{root}/in/{file.name}", file.read_bytes())
 
-    save_model(random_checkpoint(), model := f"{root}/model/")
+    random_checkpoint().save(model := f"{root}/model/", write_bytes)
     write_jsonl(corpus / "large.jsonl", [*records(300, prefix="large"), {"id": "bad", "text": ""}])
     write_jsonl(corpus / "packed.jsonl.gz", records(100, prefix="packed"))
     table = pa.Table.from_pylist(records(200, prefix="table"))
@@ -87,7 +86,7 @@ def test_a_night_with_nothing_new_costs_a_request_a_page(root, proxy, label):
 
 @pytest.mark.parametrize("scheme", ["s3"])
 def test_many_threads_share_one_load_of_the_model(root, proxy, label, local_rows):
-    save_model(random_checkpoint(), model := f"{root}/model")
+    random_checkpoint().save(model := f"{root}/model", write_bytes)
     put_jsonl(f"{root}/in/a.jsonl", records(800))
     proxy.reset()
     assert label(model=model, workers=8)["counts"]["units"] >= 8

@@ -19,6 +19,7 @@ TREE = [
 WANTED = [
     *("", "day", "day/", "a.jsonl", "_SUCCESS", "x[1].txt", "x[0-9].txt", "none", "*", "a*", "d?y"),
     *("*.jsonl", "*/*.jsonl", "**/*.jsonl", "day/**", "_*/*", "*/_tmp", "y[1]", "y[1]/*.jsonl"),
+    *("*/", "**", "a*/**", "**/deep", "**/_tmp/*"),
 ]
 
 
@@ -36,7 +37,7 @@ def ranges_asked(proxy):
 def test_folders_and_patterns_mean_what_they_do_on_disk(root, tmp_path):
     def found(folder, wanted):
         files = store_for(folder).find(f"{folder}/{wanted}")
-        return sorted({(file.path.removeprefix(folder), file.size) for file in files})
+        return sorted({(file.path.removeprefix(folder), file.state.size) for file in files})
 
     for name in TREE:
         put(f"{root}/{name}", name.encode())
@@ -54,9 +55,9 @@ def test_listings_are_paged_and_agree_with_stat(root, proxy):
     proxy.reset()
     files = list(store_for(root).find(root))
     assert (len(files), proxy.count(root[-32:])) == (2 * PAGE + 1, 3)
-    assert store_for(root).stat(files[0].path) == files[0]
+    assert store_for(root).stat(files[0].path) == files[0].state
     put(files[0].path, b"new")
-    assert store_for(root).stat(files[0].path).version != files[0].version
+    assert store_for(root).stat(files[0].path).version != files[0].state.version
 
 
 def test_missing_and_unfinished_files(root):

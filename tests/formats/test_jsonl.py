@@ -138,7 +138,7 @@ def test_a_later_value_that_does_not_fit_is_rejected(read, first, later):
     }
     result = read(files, checked=["a.jsonl"], keep=("x",))
     assert (result.kept, result.reasons) == ({"x": [first]}, ["wrong_type"])
-    assert "--keep x:string" in result.rejects[0]["detail"]
+    assert "as x:string" in result.rejects[0]["detail"]
 
 
 def test_infinity_is_a_float_but_not_inside_a_text(read):
@@ -174,12 +174,12 @@ def test_json_that_is_not_lines_is_named(read, data):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, r"no field 'text'; --text_field takes one of 'n', 'r\.body', 'Tag', 'TAG'"),
+        ({}, r"no field 'text'; text_fields takes one of 'n', 'r\.body', 'Tag', 'TAG'"),
         ({"text_fields": ("tag",)}, "no field 'tag'"),
         ({"text_fields": ("n",)}, "'n' holds int64"),
         ({"text_fields": ("r",)}, r"such as r\.body"),
-        ({"text_fields": ("r.body",), "id_field": "id"}, "no field 'id'; --id_field"),
-        ({"text_fields": ("r.body",), "keep": ("z:int",)}, "no field 'z'; --keep"),
+        ({"text_fields": ("r.body",), "id_field": "id"}, "no field 'id'; id_field"),
+        ({"text_fields": ("r.body",), "keep": ("z:int",)}, "no field 'z'; keep"),
     ],
 )
 def test_wrong_fields_are_named(read, options, message):

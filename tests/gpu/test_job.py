@@ -7,8 +7,7 @@ from han_model.classifier import to_arrow
 from han_model.kernels.gpu.feeder import Feeder
 from han_model.network import Han
 from han_model.runtime import devices
-from pipeline import label_corpus
-from pipeline.storage.models import open_model, shared_classifier
+from pipeline import HanModelHandler, label_corpus
 from tests.support import example_texts, random_checkpoint, read_rows, records, write_jsonl
 
 
@@ -31,7 +30,7 @@ def test_the_job_gives_the_cpus_results(tmp_path, request):
     request.getfixturevalue("card")
     label_corpus(tmp_path / "in", model, tmp_path / "gpu", device="auto", workers=2)
 
-    used = shared_classifier(open_model(model)[0], "cuda")
+    used = HanModelHandler(model, "cuda").load_model()
     assert used.path == "cuda, Triton kernels" and isinstance(used._infer, Feeder)
     assert used._infer._thread._by_process, "the job did not use this model"
     found, expected = read_rows(tmp_path / "gpu"), read_rows(tmp_path / "cpu")

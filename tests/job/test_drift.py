@@ -4,7 +4,8 @@ import json
 import numpy as np
 import pytest
 
-from pipeline.monitoring.drift import earlier_records, find_drift
+from pipeline.monitoring.drift import find_drift
+from pipeline.output.commit import earlier_records
 from pipeline.output.folder import Folder
 from tests.support import random_checkpoint, read_rows, records, run_records, write_jsonl
 

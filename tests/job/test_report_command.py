@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.output import writer
 from pipeline.output.folder import Folder
-from pipeline.report import documents, make_report, page, reading, survey, words
+from pipeline.report import documents, make_report, page, row_groups, survey, words
 from tests.support import random_checkpoint, read_rows, records, write_jsonl
 
 
@@ -14,7 +14,7 @@ from tests.support import random_checkpoint, read_rows, records, write_jsonl
 def two_nights(label, corpus, output, small_units, monkeypatch):
     """Several files a night, of several row groups each."""
     monkeypatch.setattr(writer, "_ROW_GROUP_BYTES", 1)
-    monkeypatch.setattr(reading, "_BATCH_ROWS", 4)
+    monkeypatch.setattr(row_groups, "_BATCH_ROWS", 4)
     for night, size in enumerate([150, 90]):
         rows = records(size, prefix=f"n{night}-") + [{"text": ""}] * (5 - night)
         write_jsonl(corpus / f"{night}.jsonl", rows)
@@ -28,12 +28,15 @@ def test_the_figures_are_those_of_every_row(two_nights, output, monkeypatch):
     monkeypatch.setattr(documents, "_RANDOM", 20)
     found, rows = survey.Survey(two_nights), read_rows(output)
     assert len(found.groups) > len(two_nights.units("labels")) > 2
-    assert [(night.rows, night.rejected) for night in found.nights] == [(150, 5), (90, 4)]
+    assert [(run.tally.counts["labelled"], run.tally.counts["rejected"]) for run in found.runs] == [
+        (150, 5),
+        (90, 4),
+    ]
     assert found.total.labels == Counter(row["label"] for row in rows)
     confidence = [row["confidence"] for row in rows]
     assert found.total.mean("confidence") == pytest.approx(np.mean(confidence))
     assert found.confidence.tolist() == np.histogram(confidence, 20, (0, 1))[0].tolist()
-    assert (found.reasons, len(found.examples["empty_text"])) == ({"empty_text": 9}, 3)
+    assert (found.total.reasons, len(found.examples["empty_text"])) == ({"empty_text": 9}, 3)
 
     shown = documents.sample_documents(two_nights, found, list(found.total.labels))
     assert 20 <= len(shown) <= 31

@@ -129,7 +129,7 @@ def test_other_settings_are_refused_until_overwritten(label, corpus, output, tmp
     random_checkpoint(seed=1).save(other := tmp_path / "other")
     before = label_files(output)
     for change, named in [({"model": other}, "model"), ({"attention": "none"}, "attention")]:
-        with pytest.raises(UsageError, match=f"made with {named}.*--overwrite"):
+        with pytest.raises(UsageError, match=f"made with {named}.*overwrite=True"):
             label(**change)
     assert label_files(output) == before
     assert (output / "_SUCCESS").exists()
@@ -149,7 +149,7 @@ def test_labels_without_a_ledger_are_not_added_to(label, corpus, output, content
     label()
     ledger = output / "_han" / "ledger"
     ledger.write_bytes(content) if content else ledger.unlink()
-    with pytest.raises(UsageError, match="--overwrite"):
+    with pytest.raises(UsageError, match="overwrite=True"):
         label()
     label(overwrite=True)
     assert len(read_ids(output)) == 3

@@ -1,3 +1,5 @@
+import copy
+
 import apache_beam as beam
 import pytest
 from apache_beam.metrics import MetricsFilter
@@ -6,8 +8,15 @@ from apache_beam.testing.util import assert_that, equal_to
 
 from han_model import UsageError
 from pipeline import ClassifyDocuments, HanModelHandler, ReadDocuments, WriteLabels
-from pipeline.storage.models import open_model, shared_classifier
-from tests.support import random_checkpoint, read_rows, records, run_records, write_jsonl
+from tests.support import (
+    random_checkpoint,
+    read_ids,
+    read_rows,
+    records,
+    run_records,
+    snapshot,
+    write_jsonl,
+)
 
 TEXTS = {"a": "A wonderful, moving film.", "b": "Dull and awful.", "c": ""}
 LABELS = {"a": "pos", "b": "neg", "c": None}
@@ -91,9 +100,33 @@ def test_wrong_calls_fail_before_launch(output):
 
 def test_a_worker_loads_a_model_once_and_notices_a_swap(tmp_path):
     random_checkpoint().save(tmp_path)
-    first = open_model(tmp_path)[0]
+    first = HanModelHandler(tmp_path, "cpu")
     random_checkpoint(seed=1).save(tmp_path)
     with pytest.raises(UsageError, match="has changed"):
-        shared_classifier(first, "cpu")
-    second = open_model(tmp_path)[0]
-    assert shared_classifier(second, "cpu") is shared_classifier(second, "cpu")
+        first.load_model()
+    assert (
+        HanModelHandler(tmp_path, "cpu").load_model()
+        is HanModelHandler(tmp_path, "cpu").load_model()
+    )
+
+
+def test_building_a_pipeline_changes_nothing(label, corpus, output, tiny_model):
+    write_jsonl(corpus / "a.jsonl", records(3))
+    label()
+    before = snapshot(output)
+    write_jsonl(corpus / "a.jsonl", records(2, prefix="new"))
+    pipeline = new_pipeline()
+    batches = pipeline | ReadDocuments(corpus) | ClassifyDocuments(tiny_model)
+    _ = batches | WriteLabels(output, overwrite=True)
+    assert snapshot(output) == before
+    pipeline.run()
+    assert read_ids(output) == ["new0", "new1"]
+
+
+def test_no_stage_depends_on_an_inferred_type(label, corpus, output, tmp_path, tiny_model):
+    write_jsonl(corpus / "a.jsonl", records(3))
+    label(beam_options=["--no_pipeline_type_check"])
+    with new_pipeline() as pipeline:
+        untyped = pipeline | ReadDocuments(corpus) | beam.Map(lambda batch: copy.copy(batch))
+        _ = untyped | ClassifyDocuments(tiny_model) | WriteLabels(tmp_path / "other")
+    assert read_ids(output) == read_ids(tmp_path / "other") == ["d0", "d1", "d2"]

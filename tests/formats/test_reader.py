@@ -158,7 +158,7 @@ def test_a_store_that_fails_in_mid_file(small_blocks):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be"])
 def test_another_encoding_is_named_and_then_read(read, small_blocks, format, encoding):
     files = {"a": written(format).encode(encoding)}
-    with pytest.raises(UsageError, match=rf"--encoding {encoding}\.$"):
+    with pytest.raises(UsageError, match=f"encoding='{encoding}'$"):
         read(files, format=format)
     assert sorted(read(files, 3, format=format, encoding=encoding).texts) == sorted(TEXTS)
 
@@ -199,7 +199,7 @@ def test_a_document_a_file(read):
     result = read(files, parts=2, max_document_bytes=11)
     assert (result.ids, result.texts) == (["a.txt:0"], ["One.\r\nTwo.\n"])
     assert result.reasons == ["empty_text", "bad_encoding", "too_large"]
-    with pytest.raises(UsageError, match="plain text has no fields for --keep"):
+    with pytest.raises(UsageError, match="keep does not apply to plain text"):
         read(files, keep=("stars",))
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from han_model.errors import UsageError
+from han_model.errors import Setting, UsageError
 from pipeline.formats import delimited, jsonl, parquet, plain
 from pipeline.formats.fields import Sample, no_such_field
-from pipeline.formats.options import FORMATS, Layout, Opener, Piece, ReadOptions, layout
+from pipeline.formats.options import Layout, Opener, Piece, ReadOptions, layout, unknown_format
 from pipeline.formats.records import Collector, Reason, Records, printable
 from pipeline.formats.streams import HEAD_BYTES, Damage, Stream
 from pipeline.formats.values import common_type, is_text, storable
@@ -17,8 +17,13 @@ _PARSERS = {"jsonl": jsonl, "csv": delimited, "tsv": delimited, "text": plain, "
 _UNREADABLE = (OSError, UnicodeError, pa.ArrowException)
 
 
-def check_input(pieces: Sequence[Piece], opener: Opener, options: ReadOptions) -> pa.Schema:
-    """The schema of the kept fields. Raises UsageError if the call suits none of the files."""
+def check_input(
+    pieces: Sequence[Piece], opener: Opener, options: ReadOptions, kept_by: str = "keep"
+) -> pa.Schema:
+    """The schema of the kept fields, which the caller's setting `kept_by` has named.
+
+    Raises UsageError if the call suits none of the files.
+    """
     fixed = options.kept_types()
     names = options.names(fixed)
     samples, refusals = {}, []
@@ -27,26 +32,26 @@ def check_input(pieces: Sequence[Piece], opener: Opener, options: ReadOptions) -
             if sample := _sample(piece, opener, options, names):
                 samples[piece.source] = sample
         except UsageError as error:
-            refusals.append(UsageError(f"{piece.source}: {error}."))
+            refusals.append(UsageError(f"{piece.source}: ", *error.args))
         except _UNREADABLE:
             continue  # the run reports it, and tries it again the next time
     if refusals and not samples:
         raise refusals[0]
 
-    def column_type(name: str, flag: str) -> pa.DataType:
+    def column_type(name: str, setting: str) -> pa.DataType:
         types = [sample.types[name] for sample in samples.values() if name in sample.types]
         if samples and not types:
             source, sample = next(iter(samples.items()))
-            raise UsageError(f"{source}: {no_such_field(name, flag, sample.fields)}.")
+            raise UsageError(f"{source}: ", *no_such_field(name, setting, sample.fields).args)
         return storable(functools.reduce(common_type, types, pa.null()))
 
     for name in options.text_fields:
-        if not is_text(kind := column_type(name, "--text_field")):
+        if not is_text(kind := column_type(name, "text_fields")):
             inner = f", such as {name}.{kind[0].name}" if pa.types.is_struct(kind) else ""
-            raise UsageError(f"{name!r} holds {kind}; --text_field takes a string field{inner}.")
+            raise UsageError(f"{name!r} holds {kind}; a text field must hold strings{inner}")
     if options.id_field is not None:
-        column_type(options.id_field, "--id_field")
-    inferred = {name: column_type(name, "--keep") for name in fixed}
+        column_type(options.id_field, "id_field")
+    inferred = {name: column_type(name, kept_by) for name in fixed}
     return pa.schema({name: fixed[name] or inferred[name] for name in fixed})
 
 
@@ -112,10 +117,10 @@ def _check_encoding(head: bytes, encoding: str) -> None:
     foreign = [line for line in lines if not line.isascii()]
     bad = sum(line.decode(errors="ignore").encode() != line for line in foreign)
     if 2 * bad > len(lines) or (bad == len(foreign) and bad >= max(5, len(lines) / 10)):
-        raise UsageError(f"the text is not {encoding}; name its encoding, as in --encoding cp1252")
+        raise UsageError(f"the text is not {encoding}; try ", Setting("encoding", "cp1252"))
 
 
 def _layout(piece: Piece, options: ReadOptions) -> Layout:
     if how := layout(piece.source, options):
         return how
-    raise UsageError(f"the extension is not known; pass --format with one of {', '.join(FORMATS)}")
+    raise unknown_format(printable(piece.source))

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from pipeline.output.folder import Folder
 
-_BATCH_ROWS = 1024
+_BATCH_ROWS = 1024  # whole rows are wide, and only a few of each group are wanted
 
 
 class Group(NamedTuple):
