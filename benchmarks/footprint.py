@@ -22,7 +22,7 @@ from benchmarks.harness import (
 )
 
 _SAMPLES_A_SECOND = 200
-_HAN = ("-c", "import sys, pipeline.cli; sys.exit(pipeline.cli.main())")
+_HAN = ("-c", "import pipeline.cli; pipeline.cli.program()")
 
 
 def _label(cores: int, corpus: Path, **environment: str) -> tuple[float, float]:

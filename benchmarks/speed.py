@@ -70,10 +70,11 @@ def fasttext(rows: list[Row], call: argparse.Namespace) -> Result:
 def onnx(rows: list[Row], call: argparse.Namespace) -> Result:
     from benchmarks.peers.onnx_han import OnnxHan
     from han_model import Classifier
+    from han_model.network import Han
 
     classifier, sample = Classifier.load(call.model, "cpu"), rows[:_ONNX_SAMPLE]
     batch = classifier.segment(pa.array([row["text"] for row in sample])).batch
-    peer = OnnxHan(classifier.checkpoint.network())
+    peer = OnnxHan(Han.from_checkpoint(classifier.checkpoint))
     np.testing.assert_allclose(peer(batch), classifier.network(batch).logits, atol=0.02)
     return len(sample) / seconds(lambda: peer(batch), 2), None
 

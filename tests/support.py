@@ -71,8 +71,8 @@ def run_records(output):
 def random_checkpoint(labels=("bad", "good"), seed=0, multi_label=False, **shape):
     import torch
 
-    from han_model.checkpoint import Checkpoint
-    from han_model.network import Han, Shape
+    from han_model.checkpoint import Checkpoint, Shape
+    from han_model.network import Han
     from han_model.text.punkt import Punkt
 
     vocabulary = [*FILLER, *(cue for cues in CUES.values() for cue in cues), "."]

@@ -3,30 +3,21 @@
 import contextlib
 import ctypes
 import functools
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-_CGROUP = Path("/sys/fs/cgroup")
-# Where versions 2 and 1 of cgroups give a container's CPU time, and the period that it is for.
-_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
 
 
 def usable_cores() -> int:
     """The cores that this process may use, by its affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    for names in _QUOTA_FILES:
-        with contextlib.suppress(OSError, ValueError):  # no such file, or the quota is "max"
-            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
-            if quota > 0:
-                return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def on_every_core(work: Callable[[_In], _Out], batches: Iterable[_In]) -> Iterator[_Out]:

@@ -1,6 +1,7 @@
 """The `han` command. A command's module is imported only when it runs, so that help is quick."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -20,11 +21,17 @@ _COMMANDS = {
     "report": "make one HTML page about an output folder",
 }
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def program(arguments: Sequence[str] | None = None) -> None:
     """`main` as a whole process."""
-    sys.exit(main(arguments))
+    # Importing Beam and PyTorch makes a million lasting objects. Searching them for garbage, again
+    # and again on the way in and once more on the way out, would take longer than a small job.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main(arguments)
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -50,17 +51,18 @@ def write_page(path: str, page: str) -> None:
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
     """Gives `show(share done, caption)`. It draws on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, caption: None
+        return
     from rich import progress
     from rich.console import Console
 
-    console = Console(stderr=True)
     with progress.Progress(
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
         progress.TextColumn("{task.description}", markup=False),
-        console=console,
-        disable=not console.is_terminal,
+        console=Console(stderr=True),
         transient=True,
         refresh_per_second=4,
     ) as bar:

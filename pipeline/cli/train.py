@@ -26,7 +26,7 @@ _NUMBERS = {
     "hidden": "units in each direction of each level",
     "embedding": "width of the word vectors",
     "max_words": "the vocabulary's limit",
-    "max_rounds": "a round is about one pass over the data",
+    "max_rounds": "the most epochs",
     "seed": "the same seed gives the same model",
 }
 _FEW_EXAMPLES = 5

@@ -16,14 +16,11 @@ from apache_beam.options.pipeline_options import (
     StandardOptions,
     TestOptions,
 )
-from apache_beam.runners import DataflowRunner, create_runner
-from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from han_model.errors import Setting, UsageError
 from han_model.runtime.devices import choose_device
 from han_model.runtime.threads import usable_cores
 from pipeline.monitoring.progress import Watcher
-from pipeline.runners import dataflow, portable
 from pipeline.runners.flags import parse_beam_flags
 from pipeline.runners.local import LocalRunner
 from pipeline.runners.workers import Request, refuse_keys
@@ -90,6 +87,12 @@ def prepare_launch(
 
 
 def _prepare_cluster(options: PipelineOptions, request: Request, scratch: Path) -> int | None:
+    # Here, since a local run need not wait for these.
+    from apache_beam.runners import DataflowRunner, create_runner
+    from apache_beam.runners.portability.portable_runner import PortableRunner
+
+    from pipeline.runners import dataflow, portable
+
     name = options.view_as(StandardOptions).runner
     try:
         runner = create_runner(name)

@@ -13,8 +13,8 @@ ORDER = [
     for package, parts in {
         "pipeline": "cli report job graph runners stages output monitoring planning formats "
         "storage",
-        "han_model": "training evaluation classifier prediction display summary checkpoint frozen "
-        "network kernels text runtime errors",
+        "han_model": "training evaluation classifier prediction display summary network "
+        "checkpoint kernels text runtime errors",
     }.items()
     for part in parts.split()
 ]

@@ -7,8 +7,6 @@ import textwrap
 
 import pytest
 
-from han_model.runtime import threads
-
 # Two threads, whatever the machine. An alarm ends a child that hangs.
 PRELUDE = """
 import multiprocessing, signal, sys, torch
@@ -110,23 +108,3 @@ def test_checking_a_model_imports_neither_torch_nor_numba():
         assert not {"torch", "numba"} & set(sys.modules)
     """
     run(script, prelude="")
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000"}, 8),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"cpu.max": "1600000 100000"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
-    ],
-)
-def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
-        (tmp_path / name).write_text(content + "\n")
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    assert threads.usable_cores() == cores
