@@ -46,7 +46,7 @@ def main() -> None:
         each = record["counts"]["labelled"]
         _repeat(folder / "real", folder / "out", times := -(-call.rows // each))
         before = _child_seconds()
-        report = "import sys; from pipeline.cli import main; sys.exit(main())"
+        report = "import pipeline.cli; pipeline.cli.program()"
         _, peak = command(1, "-c", report, "report", folder / "out")
         row = table("rows", f"CPU time on {hardware()}", "peak memory", "page")
         size = (folder / "out/report.html").stat().st_size

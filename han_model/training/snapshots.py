@@ -8,6 +8,8 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
+_FILE = "unfinished-{}.safetensors"
+
 
 class Snapshots:
     """`identity` stands for the data and the recipe. Another training's snapshots are ignored."""
@@ -32,11 +34,11 @@ class Snapshots:
             return {}, None
         return safetensors.torch.load(self._file(name).read_bytes()), json.loads(metadata["notes"])
 
-    def remove(self) -> None:
-        if self._folder:
-            for file in self._folder.glob(self._file("*").name):
-                file.unlink()
-
     def _file(self, name: str) -> Path:
         assert self._folder
-        return self._folder / f"unfinished-{name}.safetensors"
+        return self._folder / _FILE.format(name)
+
+
+def remove_snapshots(folder: Path) -> None:
+    for file in folder.glob(_FILE.format("*")):
+        file.unlink()

@@ -44,7 +44,10 @@ def train(
     folder: Path | None = None,
     report: Report = lambda done, caption: None,
 ) -> Checkpoint:
-    """With a `folder`, progress is kept there, and the same call resumes from it."""
+    """With a `folder`, progress is kept there, and the same call resumes from it.
+
+    Call `remove_snapshots` once the model has been saved.
+    """
     started, device = time.monotonic(), choose_device(device)
     report(0, "reading the corpus")
     corpus = read_corpus(examples, recipe.max_words, recipe.punkt_language)
@@ -109,7 +112,6 @@ class Training:
                 task = self._distillation(teacher, best.network, everything, recipe.seed + 1)
                 epochs = math.ceil(_FINAL_DISTILLATION_SHARE * recipe.max_rounds)
                 network = loop.fit_without_validation("final distillation", *task, epochs)
-        loop.snapshots.remove()
         model = self._checkpoint(network, calibration, self._record(results, best, baseline))
         profile = validation_profile(model, validation.documents, logits)
         model.training["validation"]["profile"] = profile

@@ -60,6 +60,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
     examples = LabelledFiles(parsed.input, options, parsed.label_field, parsed.unlabelled)
     output = store_for(parsed.output).canonical(parsed.output)
     _check_output(output, parsed.overwrite)
+    from han_model.training.snapshots import remove_snapshots
     from han_model.training.trainer import train
 
     with progress_bar() as show:
@@ -73,6 +74,8 @@ def run(parser: Parser, arguments: list[str]) -> int:
         folder = Path(output) if is_local(output) else None
         checkpoint = train(examples, recipe, parsed.device, folder, report)
     checkpoint.save(output, write_bytes)
+    if folder:
+        remove_snapshots(folder)
     for line in (*examples.notes(), *_summary(checkpoint.training), f"Model: {parsed.output}"):
         print(escape_controls(line))
     return 0

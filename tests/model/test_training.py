@@ -124,6 +124,21 @@ def test_unlabelled_text_adds_its_words(trained, tmp_path):
     )
 
 
+def test_snapshots_last_until_the_model_is_saved(han, tmp_path, monkeypatch):
+    corpus, output = write_jsonl(tmp_path / "a.jsonl", records(60)), tmp_path / "model"
+    call = "train", "--input", corpus, "--output", output, "--max_rounds", 1, "--hidden", 16
+
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("han_model.checkpoint.Checkpoint.save", full_disk)
+        assert han(*call)[0] == 1
+    status, _, progress = han(*call)
+    assert (status, "resuming" in progress) == (0, True)
+    assert sorted(file.name for file in output.iterdir()) == sorted(FILES)
+
+
 def test_a_seed_gives_one_model_even_when_interrupted(tmp_path):
     examples, recipe = examples_of(records(120)), Recipe(**QUICK)
     expected = train(examples, recipe, "cpu")
@@ -159,7 +174,6 @@ def test_a_seed_gives_one_model_even_when_interrupted(tmp_path):
         expected.hash,
         expected.training["epochs"],
     )
-    assert list(tmp_path.iterdir()) == []
     assert train(examples, Recipe(**QUICK, seed=1), "cpu").hash != expected.hash
 
 
