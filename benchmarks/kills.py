@@ -1,9 +1,11 @@
 """Kill runs at random moments, rerun each, and compare the rows with an undisturbed run's.
 
-Half are first nights. The others are second nights, with new, changed and vanished files.
+A third are first nights. A third are second nights, with new, edited, grown, moved and vanished
+files. In the rest, every row is being replaced under other settings.
 """
 
 import argparse
+import json
 import logging
 import multiprocessing
 import random
@@ -11,6 +13,7 @@ import shutil
 import time
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,12 +23,12 @@ from pipeline import label_corpus
 from pipeline.planning import units
 
 
-def _label(corpus: Path, output: Path) -> None:
+def _label(corpus: Path, output: Path, settings: dict[str, Any]) -> None:
     logging.disable(logging.WARNING)
     units.SMALLEST_UNIT = units.USUAL_UNIT = (
         150_000  # many units from a corpus that is quick to run
     )
-    label_corpus(corpus, "sentiment", output, device="cpu", workers=2)
+    label_corpus(corpus, "sentiment", output, device="cpu", workers=2, **settings)
 
 
 def _contents(output: Path) -> list[pa.Table]:
@@ -37,17 +40,21 @@ def _contents(output: Path) -> list[pa.Table]:
     ]
 
 
-def _kill_and_rerun(corpus: Path, start: Path, runs: int, rng: random.Random) -> Counter[str]:
+def _kill_and_rerun(
+    corpus: Path, start: Path, runs: int, rng: random.Random, **settings: Any
+) -> Counter[str]:
     # Forked from a server that has done the imports, so that the kills land in the job itself.
     context, output = multiprocessing.get_context("forkserver"), start.with_name("out")
-    context.set_forkserver_preload(["__main__", "pipeline.job"])
+    context.set_forkserver_preload(
+        ["__main__", "pipeline.job", "pipeline.graph", "pipeline.runners"]
+    )
 
     def launch() -> multiprocessing.Process:
         shutil.rmtree(output, ignore_errors=True)
         shutil.copytree(start, output)
         owner = output / "_han" / "owner"
         before = owner.exists() and owner.read_text()
-        process = context.Process(target=_label, args=(corpus, output))
+        process = context.Process(target=_label, args=(corpus, output, settings))
         process.start()
         while process.is_alive() and (owner.exists() and owner.read_text()) == before:
             time.sleep(0.001)
@@ -57,7 +64,12 @@ def _kill_and_rerun(corpus: Path, start: Path, runs: int, rng: random.Random) ->
     expected, outcomes = _contents(output), Counter[str]()
     while outcomes["killed"] < runs:
         process = launch()
-        time.sleep(rng.uniform(0, duration))
+        if outcomes["killed"] % 3:
+            time.sleep(rng.uniform(0, duration))
+        else:  # the commit is so short that chance would seldom hit it
+            while process.is_alive() and not any(output.glob("_han/journals/*")):
+                pass
+            time.sleep(rng.uniform(0, 0.005))
         process.kill()
         process.join()
         if process.exitcode == 0:
@@ -66,9 +78,12 @@ def _kill_and_rerun(corpus: Path, start: Path, runs: int, rng: random.Random) ->
         if list(output.glob("labels/*")):
             ids = pq.read_table(output / "labels", columns=["id"])["id"]
             outcomes["showed a row twice"] += len(ids) != len(ids.unique())
-            outcomes["left part of the rows"] += len(ids) != len(expected[0])
-        _label(corpus, output)
+        outcomes["were killed in their commit"] += any(output.glob("_han/journals/*"))
+        _label(corpus, output, settings)
         outcomes["differed after the rerun"] += _contents(output) != expected
+        rows = [json.loads(path.read_text())["rows"] for path in output.glob("runs/*")]
+        balance = sum(one["added"] - one["removed"] for one in rows)
+        outcomes["had records that did not add up"] += balance != len(expected[0])
     return outcomes
 
 
@@ -92,13 +107,19 @@ def main() -> None:
             *((f"{n}.jsonl", 20) for n in range(20)),
         ]:
             write(name, count)
-        outcomes = _kill_and_rerun(corpus, start, call.runs // 2, rng)
+        outcomes = _kill_and_rerun(corpus, start, call.runs // 3, rng)
 
-        _label(corpus, start)
+        _label(corpus, start, {})
         (corpus / "0.jsonl").unlink()
         for name, count in [("a.jsonl", 700), ("1.jsonl", 9), ("15.jsonl", 30), ("c.jsonl", 500)]:
             write(name, count)
-        outcomes.update(_kill_and_rerun(corpus, start, call.runs - call.runs // 2, rng))
+        (corpus / "2.jsonl").rename(corpus / "moved.jsonl")
+        grown = (corpus / "b.jsonl.gz").read_bytes()
+        write("b.jsonl.gz", 300)
+        (corpus / "b.jsonl.gz").write_bytes(grown + (corpus / "b.jsonl.gz").read_bytes())
+        outcomes.update(_kill_and_rerun(corpus, start, call.runs // 3, rng))
+        rest = call.runs - outcomes["killed"]
+        outcomes.update(_kill_and_rerun(corpus, start, rest, rng, relabel="all", top_words=5))
     for outcome, count in outcomes.items():
         print(f"{outcome}: {count}")
 

@@ -9,7 +9,7 @@ from benchmarks.harness import scratch, seconds, table
 from han_model import Classifier
 from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
-from pipeline.output.folder import WaitingFolder
+from pipeline.output.folder import Folder
 from pipeline.output.writer import UnitWriter
 from pipeline.planning.listing import list_inputs
 
@@ -37,10 +37,10 @@ def print_stages(corpus: Path, model: str) -> None:
 
     def write() -> None:
         with scratch() as folder:
-            writer = UnitWriter(WaitingFolder(str(folder), "run"), "unit")
+            writer = UnitWriter(Folder(str(folder)), "run-0")
             for pair in zip(records, results, strict=True):
                 writer.write(*pair)
-            writer.publish()
+            writer.finish([], {})
 
     documents, words = sum(map(len, texts)), sum(len(batch.ids) for batch in batches)
     sentences = sum(int(batch.document_offsets[-1]) for batch in batches)

@@ -1,18 +1,19 @@
 """The whole job as a Beam graph."""
 
 import apache_beam as beam
+import pyarrow as pa
 
-from pipeline.output.commit import commit
 from pipeline.output.run import Run
 from pipeline.stages.classify import ClassifyDocuments
+from pipeline.stages.commit import CommitRun
 from pipeline.stages.plan import PlanUnits
 from pipeline.stages.read import ReadUnits
 from pipeline.stages.write import WriteUnits
 
 
 def build_graph(
-    pipeline: beam.Pipeline, run: Run, read: ReadUnits, classify: ClassifyDocuments
+    pipeline: beam.Pipeline, run: Run, compares: bool, kept: pa.Schema, classify: ClassifyDocuments
 ) -> None:
     """Only units are shuffled. From reading to writing is one fused stage of Arrow batches."""
-    tally = pipeline | PlanUnits(run) | read | classify | WriteUnits(run.folder)
-    _ = tally | "Commit" >> beam.Map(commit, run)
+    batches = pipeline | PlanUnits(run, compares) | ReadUnits(run.settings.options, kept)
+    _ = batches | classify | WriteUnits(run.folder) | CommitRun(run)

@@ -63,6 +63,12 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+def unfinished_files(output):
+    """Waiting files that no finished unit accounts for, in a run without rejects."""
+    rows, receipts = (list(output.glob(f"_han/waiting/*.{one}")) for one in ("rows", "receipt"))
+    return len(rows) - len(receipts)
+
+
 def run_records(output):
     found = [json.loads(path.read_text()) for path in Path(output, "runs").glob("*.json")]
     return sorted(found, key=lambda record: record["started"])

@@ -6,6 +6,7 @@ import importlib
 import io
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -29,6 +30,8 @@ def program(arguments: Sequence[str] | None = None) -> None:
     # Importing Beam and PyTorch makes a million lasting objects. Searching them for garbage, again
     # and again on the way in and once more on the way out, would take longer than a small job.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt_once)
     status = main(arguments)
     gc.freeze()
     sys.exit(status)
@@ -70,6 +73,12 @@ def _run(arguments: list[str]) -> int:
     parser.add_argument("--verbose", action="store_true", help="show library logs and tracebacks")
     _set_up_logging("--verbose" in arguments)
     return int(command.run(parser, arguments[1:]))
+
+
+def _interrupt_once(*_: object) -> None:
+    """The first Ctrl-C waits for the workers, which may be waiting for a store. A second kills."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
 
 
 def _set_up_logging(verbose: bool) -> None:

@@ -84,7 +84,7 @@ def _read(parsed: argparse.Namespace) -> Iterator[tuple[str, str]]:
     import pyarrow.compute as pc
 
     from pipeline.formats import ReadOptions
-    from pipeline.formats.records import printable
+    from pipeline.formats.values import printable
     from pipeline.planning.listing import list_inputs
 
     options = ReadOptions(**read_options(parsed))

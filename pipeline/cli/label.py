@@ -26,6 +26,8 @@ def add_arguments(parser: Parser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--output", required=True, metavar="FOLDER", help="a rerun adds only what it lacks")
     add("--overwrite", action="store_true", help="replace the labels that the folder holds")
+    add("--relabel", choices=("none", "all"), help="the earlier files that new settings apply to")
+    add("--prune", action="store_true", help="remove the rows of files that are gone or empty")
     add("--keep", action="append", metavar="FIELD", help="copy a field to the output; repeatable")
     add("--attention", choices=ATTENTION_LEVELS, help="default: summary")
     add("--top_sentences", type=int, metavar="N", help="default: 3")
@@ -61,8 +63,8 @@ def run(parser: Parser, arguments: list[str]) -> int:
             beam_options=beam_options,
             on_progress=advance,
             **read_options(parsed),
-            **given(parsed, "overwrite", "workers", "device", "keep", "attention"),
-            **given(parsed, "top_sentences", "top_words", "min_confidence"),
+            **given(parsed, "overwrite", "relabel", "prune", "workers", "device", "keep"),
+            **given(parsed, "attention", "top_sentences", "top_words", "min_confidence"),
         )
     if record is None:
         print(
@@ -90,6 +92,15 @@ def summary(record: dict[str, Any], output: str) -> Iterator[str]:
         yield "Nothing new to label"
     if earlier := files["listed"] - files["to_read"]:
         yield f"  Already done: {earlier:,} of {files['listed']:,} files"
+    if record["new_release_of_model"]:
+        yield f"  {record['model']} is a new model now: earlier rows stay, unless --relabel all"
+    if files["grown"]:
+        yield f"  Grown, so only their new records were read: {files['grown']:,} files"
+    if files["moved"]:
+        yield f"  Moved or compressed, so their rows stand: {files['moved']:,} files"
+    if alike := [f"{name} (like {old})" for name, old in files["maybe_moved_from"].items()]:
+        names = _some(alike, files["maybe_moved"])
+        yield f"  Labelled as new, being too small to prove a move: {names}"
     if shares := [f"{name} {share:.1%}" for name, share in record["label_shares"].items()]:
         yield f"  Labels: {_some(shares, len(shares))}"
     if counts["abstained"]:
@@ -106,8 +117,14 @@ def summary(record: dict[str, Any], output: str) -> Iterator[str]:
         yield from (f"  {heading}: {message}" for message in messages[:_SHOWN])
         if messages[_SHOWN:]:
             yield f"  {heading}: {len(messages) - _SHOWN} more, in the run's record"
+    for name in record["set_aside"][:_SHOWN]:
+        yield f"  Damaged, and moved to {output}/_han/set_aside: {name}"
     for problem in record["problems"]:
         yield f"  Problem: {problem}"
+    rows = record["rows"]
+    found = f" ({rows['found']:,} of them found in the folder)" if rows["found"] else ""
+    added, removed, total = (f"{rows[name]:,}" for name in ("added", "removed", "total"))
+    yield f"  Rows: {added} added{found}, {removed} removed, {total} in all"
     yield f"  Output: {output}/labels"
 
 

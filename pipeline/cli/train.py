@@ -84,7 +84,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
 def _check_output(folder: str, overwrite: bool) -> None:
     """Refuse now what would otherwise fail, or destroy a model, at the end of a long training."""
     try:
-        if not overwrite and (taken := set(store_for(folder).names(folder)) & set(FILES)):
+        if not overwrite and (taken := set(store_for(folder).sizes(folder)) & set(FILES)):
             raise UsageError(
                 f"{folder} already has a {min(taken)}: choose another folder, or pass --overwrite"
             )

@@ -50,15 +50,17 @@ def read(stream: Stream, out: Collector) -> Iterator[float]:
     wanted = np.array([column or 0 for column in columns])
     limit, reach = out.options.max_record_bytes, HEAD_BYTES
     stream.skip(header.end)
+    stream.skip_to_offset()
     while stream.peek(1):
         position = stream.position
         stop = BLOCK_BYTES - position % BLOCK_BYTES
         data = stream.peek(size := min(stop + reach, limit))
         view = np.frombuffer(data, np.uint8)
         ended = len(data) < size
-        records, fields, used = splitter.split(
-            view, stop, ended and not stream.failure, *dialect, wanted
-        )
+        records, fields, used = splitter.split(view, stop, False, *dialect, wanted)
+        if not used and ended and not stream.failure:
+            stream.trace.unsettle(position)
+            records, fields, used = splitter.split(view, stop, True, *dialect, wanted)
         if not used and ended:
             break
         if not used and size < limit:

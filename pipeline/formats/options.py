@@ -3,6 +3,7 @@
 import codecs
 import functools
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -22,23 +23,28 @@ _KEPT_TYPES = {"string": pa.string(), "int": pa.int64(), "float": pa.float64(), 
 # A record may be three times this, and Arrow addresses a string column with 31 bits.
 _LARGEST_LIMIT = 500_000_000
 
-Opener = Callable[[str], BinaryIO]
+Opener = Callable[[str], AbstractContextManager[BinaryIO]]
 
 
 class Piece(NamedTuple):
-    """One of `parts` shares of a file of `size` stored bytes. Each record is in one share."""
+    """One of `parts` shares of a file of `size` stored bytes. Each record is in one share.
+
+    The shares are of the content from `offset` on. Bytes past `size` came later, and are not read.
+    """
 
     source: str
     size: int
     part: int = 0
     parts: int = 1
+    offset: int = 0  # in bytes of text, or in Parquet's rows
+    gzip_encoded: bool = False  # then the store gives more bytes than `size`
 
 
 class Layout(NamedTuple):
     format: str
     compression: str | None
-    # range: a part reads only its share. stripe: it scans everything and parses only its share.
-    splitting: Literal["range", "stripe", "whole"]
+    # range, rows: a part reads only its share. stripe: it scans all, and parses only its share.
+    splitting: Literal["range", "rows", "stripe", "whole"]
     expansion: float  # roughly, decompressed bytes per stored byte
 
 
@@ -103,15 +109,24 @@ def layout(source: str, options: ReadOptions) -> Layout | None:
     return _layout(format, compression, options.transcoded) if format else None
 
 
-def unknown_format(source: str) -> UsageError:
+def known_layout(source: str, options: ReadOptions) -> Layout:
+    if how := layout(source, options):
+        return how
     cause = f"the extension of {source} gives no format: pass "
-    return UsageError(cause, Setting("format"), f" with one of {', '.join(FORMATS)}")
+    raise UsageError(cause, Setting("format"), f" with one of {', '.join(FORMATS)}")
+
+
+def spellings(source: str) -> list[str]:
+    """The names that a file has with and without compression, the plain one first."""
+    stem, dot, extension = source.rpartition(".")
+    plain = stem if dot and extension.lower() in _COMPRESSIONS else source
+    return [plain, *(f"{plain}.{ending}" for ending in _COMPRESSIONS)]
 
 
 @functools.cache
 def _layout(format: str, compression: str | None, transcoded: bool) -> Layout:
     if format == "parquet":  # `.parquet.gz` names the codec inside the file
-        return Layout(format, None, "range", 2.0)
+        return Layout(format, None, "rows", 2.0)
     expansion = 3.0 if compression else 1.0
     if format == "text":
         return Layout(format, compression, "whole", expansion)

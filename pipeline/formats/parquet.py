@@ -1,6 +1,7 @@
 """Parquet, streamed a few columns and a batch at a time."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -8,16 +9,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from xxhash import xxh3_64_intdigest
 
+from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Path, Sample, dotted_names, find, no_such_field, pick
-from pipeline.formats.options import Piece
+from pipeline.formats.options import Piece, ReadOptions
 from pipeline.formats.records import Collector
 from pipeline.formats.streams import BLOCK_BYTES, Damage
-from pipeline.formats.values import json_text
+from pipeline.formats.values import is_text, json_text
+from pipeline.storage.store import StoreFault
 
 _PROBE_ROWS = 32  # enough to tell their usual size, and cheap to read twice
 # Bounds a batch where the first rows are much shorter than the rest.
 _MOST_ROWS = 2048
+_CORRUPT = (OSError, ValueError, OverflowError, pa.ArrowException)
+# For hashing, these end a value and stand for a null. UTF-8 has neither byte.
+_END, _NULL = b"\xff", b"\xfe"
 
 
 def sample(file: BinaryIO, names: list[str]) -> Sample:
@@ -26,47 +33,78 @@ def sample(file: BinaryIO, names: list[str]) -> Sample:
     return Sample(dotted_names(tree), types)
 
 
-def read(file: BinaryIO, piece: Piece, out: Collector) -> Iterator[float]:
-    # Without a buffer size, Arrow would read each row group's columns whole.
-    parquet = pq.ParquetFile(
-        file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True
-    )
-    tree = _tree(parquet.schema_arrow)
-    paths = [find(name, tree) for name in out.names]
-    if not any(paths[1 : 1 + len(out.options.text_fields)]):
-        raise no_such_field(out.names[1], "text_fields", dotted_names(tree))
-    wanted = sorted({".".join(path) for path in paths if path})
-    groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
-    firsts = np.cumsum([0, *(group.num_rows for group in groups)]).tolist()
-    if firsts[-1] != parquet.metadata.num_rows or firsts != sorted(firsts):
-        raise OSError("the footer's row counts disagree")
-    mine, turn, turns = _share(len(groups), piece)
-    rows, total = 0, max(firsts[mine.stop] - firsts[mine.start], 1)
-    for index in mine:
-        position = firsts[index]
+class Table:
+    """A Parquet file, as the columns that a call names."""
+
+    def __init__(self, file: BinaryIO, options: ReadOptions) -> None:
+        # Without a buffer size, Arrow would read each row group's columns whole.
+        self._file = parquet = pq.ParquetFile(
+            file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
+        tree, names = _tree(parquet.schema_arrow), options.names(options.kept_types())
+        self._paths = [find(name, tree) for name in names]
+        if not any(self._paths[1 : 1 + len(options.text_fields)]):
+            raise no_such_field(names[1], "text_fields", dotted_names(tree))
+        sizes = (parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups))
+        self._firsts = list(itertools.accumulate(sizes, initial=0))
+        self.rows = self._firsts[-1]
+        if self.rows != parquet.metadata.num_rows or self._firsts != sorted(self._firsts):
+            raise OSError("the footer's row counts disagree")
+
+    def batches(self, start: int, stop: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """The rows from `start` to `stop`, each batch with the number of its first."""
+        wanted, size = sorted({".".join(path) for path in self._paths if path}), 0
+        for group, (position, end) in enumerate(itertools.pairwise(self._firsts)):
+            if max(position, start) >= min(end, stop):
+                continue
+            try:
+                size = size or _batch_rows(self._file, group, wanted)
+                for batch in self._file.iter_batches(size, [group], wanted, use_threads=False):
+                    if len(own := batch[max(start - position, 0) : stop - position]):
+                        yield max(start, position), own
+                    if end > (position := position + len(batch)) >= stop:
+                        return
+                if position != end:
+                    raise OSError(f"row group {group} lacks the rows that the footer states")
+            except StoreFault:
+                raise
+            except _CORRUPT as error:
+                raise Damage(error, position, owned=position >= start) from error
+
+    def columns(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        return [_column(batch, path) for path in self._paths]
+
+    def content(self, batch: pa.RecordBatch) -> memoryview:
+        """The rows as bytes that depend on their values alone, and not on how they are stored."""
+        kind = pa.large_binary()
+        values = [_as_text(column).cast(kind).fill_null(_NULL) for column in self.columns(batch)]
+        rows = pc.binary_join_element_wise(*values, pa.scalar(b"", kind), pa.scalar(_END, kind))
+        return memoryview(rows.buffers()[2])[: rows.total_values_length]
+
+
+def read(file: BinaryIO, piece: Piece, trace: Trace, out: Collector) -> Iterator[float]:
+    table, (_, _, part, parts, offset, _) = Table(file, out.options), piece
+    start, stop = (offset + (table.rows - offset) * share // parts for share in (part, part + 1))
+    trace.restart(start)
+    for position, batch in table.batches(start, stop):
         try:
-            rows = rows or _batch_rows(parquet, index, wanted)
-            for batch in parquet.iter_batches(rows, [index], wanted, use_threads=False):
-                if (position - firsts[index]) // rows % turns == turn:
-                    columns = [_column(batch, path) for path in paths]
-                    raw = functools.partial(_raw, batch)
-                    out.add_columns(position + np.arange(len(batch)), raw, columns)
-                position += len(batch)
-                yield (position - firsts[mine.start]) / total
-            if position != firsts[index + 1]:
-                raise OSError(f"row group {index} does not hold the rows that the footer states")
-        except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
-            owned = (position - firsts[index]) // max(rows, 1) % turns == turn
-            raise Damage(error, position, owned) from error
+            if position == 0:
+                trace.head = xxh3_64_intdigest(table.content(batch[:1]))
+            content, positions = table.content(batch), position + np.arange(len(batch))
+            out.add_columns(positions, functools.partial(_raw, batch), table.columns(batch))
+        except _CORRUPT as error:
+            raise Damage(error, position, owned=True) from error
+        trace.add(content, position + len(batch))
+        yield (trace.stop - start) / (stop - start)
 
 
-def _share(groups: int, piece: Piece) -> tuple[range, int, int]:
-    """The piece's row groups, and its turn among how many parts that share their batches."""
-    _, _, part, parts = piece
-    if groups >= parts or not groups:
-        return range(groups * part // parts, groups * (part + 1) // parts), 0, 1
-    turn, group = divmod(part, groups)
-    return range(group, group + 1), turn, len(range(group, parts, groups))
+def _as_text(column: pa.Array) -> pa.Array:
+    if is_text(column.type):
+        return column
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:  # lists and structs have no text form in Arrow
+        return pa.array(map(repr, column.to_pylist()), pa.string())
 
 
 def _batch_rows(parquet: pq.ParquetFile, group: int, wanted: list[str]) -> int:

@@ -33,9 +33,12 @@ def read(stream: Stream, out: Collector) -> Iterator[float]:
 def _read_whole(stream: Stream, out: Collector, absent: list[None]) -> None:
     limit = stream.options.max_document_bytes
     text = stream.peek(limit + 1)
+    stream.trace.unsettle(0)
     if len(text) > limit:
         detail = f"the text is over {limit} bytes; for a document a line, use the format lines"
         out.reject(0, Reason.TOO_LARGE, detail, text)
     else:
         stream.finish()
+        stream.skip(len(text))
+        stream.trace.head = stream.trace.extent().digest  # many pages begin alike, and none grows
         out.add_row(0, text, [None, text, *absent])

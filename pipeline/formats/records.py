@@ -8,8 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.formats.extents import Extent
 from pipeline.formats.options import ReadOptions
-from pipeline.formats.values import Column, fit_column, is_text, json_text
+from pipeline.formats.values import (
+    Column,
+    common_columns,
+    fit_column,
+    is_text,
+    json_text,
+    printable,
+    widen_column,
+)
 
 DOCUMENT_SCHEMA = pa.schema(
     [pa.field(name, pa.string(), nullable=False) for name in ["id", "source", "text"]]
@@ -49,12 +58,14 @@ class Records(NamedTuple):
     damaged: dict[str, str]  # source -> detail, for files that were not read to their end
     progress: float  # the stored bytes that this batch accounts for
     positions: pa.Array  # of the documents, in case one is rejected later
+    extents: dict[str, Extent]  # by source: how far each of these files has been read by now
 
 
 class Collector:
     """Takes the records of any number of files from their parsers, and makes batches of them.
 
-    A record comes as the values of `names`: its id, its texts and its kept fields.
+    A record comes as the values of `names`: its id, its texts and its kept fields. The
+    types in `kept` widen as values require, unless the options fix them.
     """
 
     def __init__(self, options: ReadOptions, kept: pa.Schema) -> None:
@@ -92,14 +103,24 @@ class Collector:
         return self._bytes >= BATCH_BYTES
 
     def empty(self) -> bool:
-        return not (self._rows or self._columns or self._rejects or self.damaged or self.progress)
+        return not (
+            self._rows
+            or self._columns
+            or self._rejects
+            or self.damaged
+            or self.progress
+            or self.extents
+        )
 
     def take(self) -> Records:
         self._settle_rows()
         # Concatenating also copies, so a batch keeps no parser's buffer alive.
+        kinds = [*DOCUMENT_SCHEMA.types, pa.int64(), *self.kept.types]
         arrays = [
-            pa.concat_arrays([columns[index] for columns in self._columns] or [pa.nulls(0, kind)])
-            for index, kind in enumerate([*DOCUMENT_SCHEMA.types, pa.int64(), *self.kept.types])
+            pa.concat_arrays(
+                common_columns([one[index] for one in self._columns] or [pa.nulls(0, kind)], kind)
+            )
+            for index, kind in enumerate(kinds)
         ]
         rejects = [[reject[index] for reject in self._rejects] for index in range(6)]
         records = Records(
@@ -109,6 +130,7 @@ class Collector:
             self.damaged,
             self.progress,
             arrays[3],
+            self.extents,
         )
         self._start_batch()
         return records
@@ -116,6 +138,7 @@ class Collector:
     def _start_batch(self) -> None:
         self.damaged: dict[str, str] = {}
         self.progress = 0.0
+        self.extents: dict[str, Extent] = {}
         self._columns: list[list[pa.Array]] = []
         self._rejects: list[tuple[Any, ...]] = []
         self._bytes = 0
@@ -158,10 +181,14 @@ class Collector:
             detail = f"the text is over {limit} bytes; see max_document_bytes"
             faults.setdefault(row, (Reason.TOO_LARGE, detail))
         ids = _ids(_fit(self.names[0], columns[0], pa.string(), faults), sources, positions)
+        fixed = self.options.kept_types()
         kept = [
             _fit(field.name, column, field.type, faults)
+            if fixed[field.name]
+            else widen_column(column, field.type)
             for field, column in zip(self.kept, columns[first_kept:], strict=True)
         ]
+        self.kept = pa.schema(zip(self.kept.names, (one.type for one in kept), strict=True))
         arrays = [ids, sources, text, pa.array(positions, pa.int64()), *kept]
         if faults:
             for row, (reason, detail) in sorted(faults.items()):
@@ -194,11 +221,6 @@ def reject_wordless(records: Records, wordless: np.ndarray) -> Records:
     )
 
 
-def printable(text: str) -> str:
-    """`text` without the lone surrogates that file names and broken JSON can bring."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def _fit(
     name: str, column: Column, kind: pa.DataType, faults: dict[int, tuple[Reason, str]]
 ) -> pa.Array:
@@ -209,8 +231,7 @@ def _fit(
         elif isinstance(error, UnicodeError):
             fault = Reason.BAD_ENCODING, f"{name!r} holds a lone surrogate"
         else:
-            way_out = f"keeping it as {name}:string takes any value"
-            fault = Reason.WRONG_TYPE, f"{name!r} does not fit {kind}; {way_out}"
+            fault = Reason.WRONG_TYPE, f"{name!r} does not fit {kind}, the type that was asked for"
         faults.setdefault(row, fault)
     return array
 

@@ -9,9 +9,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from isal import igzip_lib
+from xxhash import xxh3_64_intdigest
 
 from han_model.errors import Setting, UsageError
+from pipeline.formats.extents import HEAD_LENGTH, Trace
 from pipeline.formats.options import Layout, Piece, ReadOptions
+from pipeline.storage.store import StoreFault
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -59,14 +62,21 @@ class Stream:
     """A window that moves forward over a file's text.
 
     A failure ends the data early and waits for `finish`, so what came before it can be read.
+    All that is skipped goes into `trace`.
     """
 
-    def __init__(self, file: BinaryIO, piece: Piece, layout: Layout, options: ReadOptions) -> None:
+    def __init__(
+        self, file: BinaryIO, piece: Piece, layout: Layout, options: ReadOptions, trace: Trace
+    ) -> None:
+        self.trace = trace
         self.piece = piece
         self.layout = layout
         self.options = options
         self._file = file
+        self._window: bytearray
         self._start_at(0)
+        trace.restart(0)
+        trace.head = xxh3_64_intdigest(self.peek(HEAD_LENGTH))
         if self.peek(3) == codecs.BOM_UTF8:
             self.skip(3)
         self.head = self.peek(HEAD_BYTES)
@@ -78,16 +88,26 @@ class Stream:
         return bytes(memoryview(self._window)[:size])
 
     def skip(self, size: int) -> None:
-        del self._window[:size]
         self.position += size
+        self.trace.add(memoryview(self._window)[:size], self.position)
+        del self._window[:size]
 
     def skip_line(self, newline: bytes, stop: int = sys.maxsize) -> None:
         """Move past the next line end without holding the line, giving up once beyond `stop`."""
+        start = self.position
         while self.position < stop and self._fill(1):
             end = self._window.find(newline) + 1
             self.skip(end or len(self._window))
             if end:
                 return
+        self.trace.unsettle(start)
+
+    def skip_to_offset(self) -> None:
+        """Pass the content that an earlier run has read."""
+        if offset := self.piece.offset:
+            while self.position < offset and self._fill(1):
+                self.skip(min(len(self._window), offset - self.position))
+            self.trace.restart(offset)
 
     def owns(self, position: int) -> bool:
         striped = self.layout.splitting == "stripe"
@@ -95,15 +115,23 @@ class Stream:
 
     def done(self) -> float:
         """How much of the piece has been read, from 0 to about 1."""
-        _, size, part, parts = self.piece
+        _, size, part, parts, offset, _ = self.piece
         if self.layout.splitting == "range":
-            return self.position * parts / max(size, 1) - part
+            return (self.position - offset) * parts / max(size - offset, 1) - part
         unread = len(self._window) / self.layout.expansion
         return (self._stored - unread) / max(size, 1)
 
     def finish(self) -> None:
         if self.failure:
             raise Damage(self.failure, self.position, self.owns(self.position))
+
+    def content(self) -> Iterator[memoryview]:
+        """All of the text, from its byte-order mark on, for a caller that parses none of it."""
+        yield memoryview(codecs.BOM_UTF8[: self.position])
+        while self._fill(1):
+            window, self._window = self._window, bytearray()
+            yield memoryview(window)
+        self.finish()
 
     def blocks(self) -> Iterator[Block]:
         """The lines that start in this piece's share."""
@@ -115,6 +143,8 @@ class Stream:
             size = self._whole_lines(share, newline)
             if size:
                 data = self.peek(size) if self.owns(position) else b""
+                if data and not data.endswith(newline):
+                    self.trace.unsettle(position + data.rfind(newline) + 1)
                 self.skip(size)
                 if data:
                     yield Block(position, data if newline == b"\n" else data.replace(b"\r", b"\n"))
@@ -129,17 +159,19 @@ class Stream:
 
     def _seek_share(self, newline: bytes) -> int:
         """Go to the share's first line, and return the position where the next share starts."""
-        _, size, part, parts = self.piece
-        if self.layout.splitting != "range":
+        _, size, part, parts, offset, gzip_encoded = self.piece
+        if self.layout.splitting != "range" or gzip_encoded:
+            self.skip_to_offset()
             return sys.maxsize
-        start = size * part // parts
-        stop = size * (part + 1) // parts if part + 1 < parts else sys.maxsize
+        start, stop = (offset + (size - offset) * share // parts for share in (part, part + 1))
         if start > self.position:
             self.finish()  # a head that was cut short could give this part other names
             self._file.seek(start - 1)
             self._start_at(start - 1)
             self.skip_line(newline, stop)
-        return stop
+        if part or offset:
+            self.trace.restart(self.position)
+        return stop if part + 1 < parts else sys.maxsize
 
     def _whole_lines(self, share: int, newline: bytes) -> int:
         """The size of the lines that start within `share` bytes, less an overlong or cut one."""
@@ -157,7 +189,7 @@ class Stream:
     def _start_at(self, position: int) -> None:
         self.position = position
         self.failure: Exception | None = None
-        self._stored = 0
+        self._stored = position
         self._window = bytearray()
         self._chunks = self._read()
         if self.layout.compression:
@@ -166,8 +198,8 @@ class Stream:
             self._chunks = _transcode(self._chunks, self.options.encoding)
 
     def _read(self) -> Iterator[bytes]:
-        # Asking for a whole block would allocate one for every tiny file.
-        while chunk := self._file.read(min(BLOCK_BYTES, self.piece.size + 4096)):
+        size = sys.maxsize if self.piece.gzip_encoded else self.piece.size
+        while chunk := self._file.read(max(0, min(BLOCK_BYTES, size - self._stored))):
             self._stored += len(chunk)
             yield chunk
 
@@ -175,6 +207,8 @@ class Stream:
         try:
             while len(self._window) < size and (chunk := next(self._chunks, None)) is not None:
                 self._window += chunk
+        except StoreFault:
+            raise
         except _STREAM_ERRORS as error:
             self.failure = error
         return len(self._window) >= size
@@ -190,6 +224,11 @@ class Stream:
         for magic, extension in _MAGIC.items():
             if start.startswith(magic):
                 raise UsageError(f"the file is compressed; add {extension} to its name")
+
+
+def split_rule(layout: Layout) -> str:
+    """Names all that decides which part a record is in. Parts fit together only under one rule."""
+    return f"stripe/{BLOCK_BYTES}" if layout.splitting == "stripe" else layout.splitting
 
 
 def _decompress(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""The type of a column, and fitting values into it without loss."""
+"""The type of a column, and fitting values into it without loss, widening it if need be."""
 
 import contextlib
 import functools
@@ -18,6 +18,9 @@ _STRING = pa.string()
 # No leading zeros: as a number, the code 007 would lose them.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]{1,4})?")
 _INTEGER = re.compile(r"[-+]?[0-9]+")
+# Past these a value is kept as JSON text. Readers of Parquet fail from about 60 levels, and an
+# object with ever new keys is a map, which as a struct would cost every row a slot for each key.
+_DEEPEST_TYPE, _MOST_KEYS = 20, 256
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -56,18 +59,25 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
         fields = {field.name: field.type for field in one}
         for field in other:
             fields[field.name] = common_type(fields.get(field.name, pa.null()), field.type)
-        return pa.struct(fields)
+        grown = len(fields) > max(len(one), len(other), _MOST_KEYS)
+        return _STRING if grown else pa.struct(fields)
+    if one.id == other.id or all(types.is_decimal(side) for side in (one, other)):
+        with contextlib.suppress(pa.ArrowException):  # Arrow knows the finer unit, or precision
+            sides = [pa.schema({"": side}) for side in (one, other)]
+            return pa.unify_schemas(sides, promote_options="permissive").types[0]
     return _STRING
 
 
-def storable(kind: pa.DataType) -> pa.DataType:
+def storable(kind: pa.DataType, depth: int = 0) -> pa.DataType:
     """`kind` without Arrow's alternative layouts, and with strings where nothing is known yet."""
     if types.is_dictionary(kind):
-        return storable(kind.value_type)
+        return storable(kind.value_type, depth)
+    if depth == _DEEPEST_TYPE and types.is_nested(kind):
+        return _STRING
     if types.is_list(kind):
-        return pa.list_(storable(kind.value_type))
+        return pa.list_(storable(kind.value_type, depth + 1))
     if types.is_struct(kind):
-        fields = [(field.name, storable(field.type)) for field in kind]
+        fields = [(field.name, storable(field.type, depth + 1)) for field in kind]
         return pa.struct(fields) if fields else _STRING
     return _STRING if kind in (pa.null(), pa.large_string(), pa.string_view()) else kind
 
@@ -80,26 +90,75 @@ def fit_column(column: Column, kind: pa.DataType) -> tuple[pa.Array, dict[int, E
     """`column` as `kind`, with a null and an error for each row that does not fit."""
     if isinstance(column, pa.Array):
         textual = is_text(column.type)
-        if storable(column.type) == kind or (
-            kind == _STRING and (textual or types.is_integer(column.type))
+        wider = kind != _STRING and common_type(storable(column.type), kind) == kind
+        if (
+            wider
+            or types.is_null(column.type)
+            or (kind == _STRING and (textual or types.is_integer(column.type)))
         ):
-            with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            with contextlib.suppress(pa.ArrowException):
                 array = column.cast(kind)
                 array.validate(full=True)  # no reader has checked the UTF-8
                 return array, {}
-        column = (column.cast(pa.large_binary()) if textual else column).to_pylist()
     elif kind == _STRING:
         with contextlib.suppress(pa.ArrowException, UnicodeError):
             return pa.array(column, kind), {}
     fit = _fitter(kind)
     values, errors = [], dict[int, Exception]()
-    for row, value in enumerate(column):
+    for row, value in enumerate(_values(column)):
         try:
             values.append(fit(value))
         except (ValueError, TypeError, ArithmeticError, pa.ArrowException) as error:
             values.append(None)
             errors[row] = error
     return pa.array(values, kind), errors
+
+
+def widen_column(column: Column, kind: pa.DataType) -> pa.Array:
+    """`column` as `kind` if it fits, or else as a wider type. Strings take anything."""
+    if isinstance(column, pa.Array) and not is_text(column.type):
+        kind = storable(common_type(kind, storable(column.type)))
+    array, errors = fit_column(column, kind)
+    if errors and not isinstance(column, pa.Array):
+        array, errors = fit_column(
+            column, storable(functools.reduce(common_type, map(type_of, column), kind))
+        )
+    return conform_column(column, _STRING) if errors else array
+
+
+def conform_column(column: Column, kind: pa.DataType) -> pa.Array:
+    """`column` as `kind`, or a ValueError. In strings, what is not valid text becomes escapes."""
+    array, errors = fit_column(column, kind)
+    if not errors:
+        return array
+    if kind != _STRING:
+        raise ValueError(f"a value does not fit {kind}")
+    values, given = array.to_pylist(), _values(column)
+    for row in errors:
+        value = given[row]
+        text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+        values[row] = printable(text if isinstance(text, str) else json_text(text))
+    return pa.array(values, kind)
+
+
+def common_columns(columns: Sequence[pa.Array], kind: pa.DataType) -> list[pa.Array]:
+    """The columns in one type that holds them all, and is no narrower than `kind`."""
+    kind = storable(functools.reduce(common_type, (one.type for one in columns), kind))
+    try:
+        return [one if one.type == kind else conform_column(one, kind) for one in columns]
+    except ValueError:  # floats cannot hold the longest integers
+        return [conform_column(one, _STRING) for one in columns]
+
+
+def printable(text: str) -> str:
+    """`text` without the lone surrogates that file names and broken JSON can bring."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _values(column: Column) -> Sequence[Any]:
+    if not isinstance(column, pa.Array):
+        return column
+    return list((column.cast(pa.large_binary()) if is_text(column.type) else column).to_pylist())
 
 
 def json_text(value: Any) -> str:

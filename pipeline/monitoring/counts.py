@@ -1,7 +1,8 @@
 """What a unit, a run or a whole folder read and wrote."""
 
+import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from han_model.evaluation.moments import describe, moments
+from pipeline.formats.values import printable
 
 NAMES_LISTED = 100  # keeps a record small, however many files there are to name
 MEANS = ("confidence", "unknown_share")  # the columns whose mean and deviation are kept
@@ -20,15 +22,16 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
-    damaged: dict[str, str] = field(default_factory=dict)  # the first few, by name
+    receipts: list[str] = field(default_factory=list)  # of the finished units, in the folder
     moments: np.ndarray = field(default_factory=lambda: np.zeros((len(MEANS), 3)))
 
     def add_labels(self, rows: pa.RecordBatch | pa.Table) -> None:
         self.counts.update(read=len(rows), labelled=len(rows), abstained=rows["label"].null_count)
-        several = "labels" in rows.schema.names
-        self.labels.update(
-            frequencies(pc.list_flatten(rows["labels"]) if several else rows["label"])
-        )
+        given = rows["label"]
+        if "labels" in rows.schema.names:  # it is null in the rows of a model that gives one
+            self.labels.update(frequencies(pc.list_flatten(rows["labels"])))
+            given = given.filter(pc.is_null(rows["labels"]))
+        self.labels.update(frequencies(given))
         self.moments += [moments(rows[name].drop_null().to_numpy()) for name in MEANS]
 
     def add_rejects(self, reasons: pa.Array | pa.ChunkedArray) -> None:
@@ -49,7 +52,6 @@ class Tally:
             "label_counts": dict(self.labels.most_common()),
             "label_shares": {label: self.share(label) for label, _ in self.labels.most_common()},
             **dict(zip(MEANS, map(describe, self.moments), strict=True)),
-            "damaged_files": self.damaged,
         }
 
 
@@ -59,9 +61,17 @@ def add_up(tallies: Iterable[Tally]) -> Tally:
         total.counts.update(tally.counts)
         total.reasons.update(tally.reasons)
         total.labels.update(tally.labels)
-        total.damaged = dict(sorted((total.damaged | tally.damaged).items())[:NAMES_LISTED])
+        total.receipts += tally.receipts
         total.moments += tally.moments
     return total
+
+
+def first_few(about: Mapping[bytes, str]) -> dict[str, str]:
+    """What a record says about some files."""
+    return {
+        printable(os.fsdecode(name)): printable(about[name])
+        for name in sorted(about)[:NAMES_LISTED]
+    }
 
 
 def frequencies(values: pa.Array | pa.ChunkedArray) -> dict[str, int]:

@@ -1,20 +1,39 @@
-"""A run's first step: reading what the folder holds, taking it, and saving the plan."""
+"""A run's steps, from taking the folder to the commit. Each can be retried, on any machine.
 
-import base64
-import dataclasses
+    begin -> suspects -> compare -> plan -> (the units) -> settle -> rewrite -> commit
+
+They pass their results on through the folder, since a million files would not fit in a job's graph.
+"""
+
+import json
+import math
 import os
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from han_model.errors import Setting, UsageError
-from pipeline.output.folder import DAMAGED, LABELS, LEDGER, REJECTS, RUNS, Folder, OwnedFolder
-from pipeline.planning.ledger import EMPTY_LEDGER, Ledger
+from pipeline.formats.extents import Extent
+from pipeline.monitoring.counts import Tally, first_few
+from pipeline.output import journal
+from pipeline.output.commit import commit
+from pipeline.output.folder import LEDGER, RUNS, SUCCESS, WAITING, OwnedFolder, waiting_name
+from pipeline.output.inventory import load_ledger, read_receipts, take_stock
+from pipeline.output.rewrite import Rewrite, plan_rewrites, rewrite
+from pipeline.planning.comparing import Comparison, compare, still_holds
+from pipeline.planning.diff import Changes, Settings, plan
+from pipeline.planning.entries import Entry, contents_of, from_table
+from pipeline.planning.ledger import Ledger, Output
+from pipeline.planning.listing import Listing
+from pipeline.planning.replacing import settle
 from pipeline.planning.tables import is_in, where, with_column
-from pipeline.storage import read_bytes
+from pipeline.planning.units import Unit, units_of
+from pipeline.storage import in_parallel, write_bytes
+
+_MOST_SUSPECTS = 10_000  # in one element, which is a few megabytes
 
 
 @dataclass(frozen=True)
@@ -22,59 +41,137 @@ class Run:
     """All that the workers need to know. It is small, since it travels in the job's graph."""
 
     folder: OwnedFolder
-    overwrite: bool
-    about: dict[str, Any] = field(default_factory=dict)  # for the record
+    settings: Settings
     profile: dict[str, Any] | None = None  # the model's output on its validation data
     started: float = field(default_factory=time.time)
 
-    def ledger(self) -> Ledger:
-        ledger = Ledger.from_bytes(read_bytes(self.folder / LEDGER))
+    def begin(self) -> Ledger:
+        """Take the folder, and pick up whatever an earlier run left."""
+        self.folder.take()
+        journal.finish_earlier(self.folder)
+        return take_stock(self.folder, load_ledger(self.folder, or_start_again=True))
+
+    def hand_over(self, ledger: Ledger, listing: Listing) -> None:
+        """Leave for the workers what the launcher has found."""
+        write_bytes(self.folder / self._own("listing"), listing.to_bytes())
+        self._save(replace(ledger, run_id=self.folder.run_id))
+
+    def suspects(self) -> Iterator[list[Entry]]:
+        if (ledger := self._ledger()) and "to_read" not in ledger.notes["files"]:
+            files, entries = Changes(self._listing(), ledger, self.settings).suspects()
+            candidates = Ledger(outputs=ledger.outputs, entries=entries)
+            write_bytes(self.folder / self._own("candidates"), candidates.to_bytes())
+            size = min(_MOST_SUSPECTS, math.ceil(len(files) / self.settings.workers) or 1)
+            yield from (from_table(files.slice(n, size)) for n in range(0, len(files), size))
+
+    def compare(self, files: list[Entry]) -> str:
+        candidates = Ledger.from_bytes(self.folder.read(self._own("candidates")))
+        found = compare(files, candidates, self.settings.options)
+        name = waiting_name(self.folder.run_id, "json")
+        write_bytes(
+            self.folder / name, json.dumps({os.fsdecode(k): v for k, v in found.items()}).encode()
+        )
+        return name
+
+    def plan(self, compared: Iterable[str]) -> Iterator[Unit]:
+        if not (ledger := self._ledger()):
+            return
+        if "to_read" not in ledger.notes["files"]:  # a retry must give the same units
+            comparisons = {
+                os.fsencode(source): Comparison(heads, matches, whole and Extent(*whole))
+                for name in compared
+                for source, (heads, matches, whole) in json.loads(self.folder.read(name)).items()
+            }
+            self._save(ledger := self.planned(ledger, self._listing(), comparisons))
+        yield from units_of(self._own_pieces(ledger))
+
+    def planned(
+        self, ledger: Ledger, listing: Listing, comparisons: dict[bytes, Comparison]
+    ) -> Ledger:
+        if comparisons:
+            changes = Changes(listing, ledger, self.settings)
+            left = {
+                one.source
+                for one in changes.moves(comparisons, self.settings.options, None).sure.values()
+            }
+            listing = replace(
+                listing, gone=listing.gone | listing.find_gone(left - changes.changed)
+            )
+        ledger, counts, doubts = plan(listing, ledger, self.settings, comparisons)
+        alike = first_few({source: os.fsdecode(like) for source, like in doubts.items()})
+        files = {
+            **ledger.notes["files"],
+            **counts,
+            "maybe_moved": len(doubts),
+            "maybe_moved_from": alike,
+        }
+        return replace(ledger, notes={**ledger.notes, "files": files})
+
+    def settle(self, tally: Tally) -> list[Rewrite]:
+        if not (ledger := self._ledger()):
+            return []
+        if "counts" not in ledger.notes:
+            self._save(ledger := self.settled(ledger, self._listing(), tally))
+        return plan_rewrites(self.folder, ledger)
+
+    def settled(self, ledger: Ledger, listing: Listing, tally: Tally) -> Ledger:
+        ledger = ledger.with_receipts(read_receipts(self.folder, sorted(tally.receipts)))
+        if len(self._own_pieces(ledger)):
+            raise RuntimeError("a unit that was planned did not finish: run the job again")
+        ledger, faults = settle(self._verified(ledger), listing, self.settings)
+        named = {"damaged_files": first_few(faults), **tally.summary()}
+        return replace(ledger, notes={**ledger.notes, **named})
+
+    def rewrite(self, task: Rewrite) -> tuple[str, Output]:
+        return rewrite(task, self.folder)
+
+    def commit(self, rewritten: Iterable[tuple[str, Output]]) -> dict[str, Any]:
+        if ledger := self._ledger():
+            return self.committed(ledger, rewritten)
+        self.folder.publish(SUCCESS, b"")
+        return self.record()
+
+    def committed(self, ledger: Ledger, rewritten: Iterable[tuple[str, Output]]) -> dict[str, Any]:
+        ledger = replace(ledger, outputs=ledger.outputs | dict(rewritten))
+        return commit(self.folder, ledger, self.settings.overwrite, self.profile, self.started)
+
+    def record(self) -> dict[str, Any]:
+        return dict(json.loads(self.folder.read(f"{RUNS}/{self.folder.run_id}.json")))
+
+    def _verified(self, ledger: Ledger) -> Ledger:
+        """A file that changed under its readers may only have grown. Then what they read holds."""
+        changed = set(ledger.pending["source"].filter(ledger.pending["changed"]).to_pylist())
+        scans = contents_of(where(ledger.pending, is_in(ledger.pending["source"], changed)))
+        before = contents_of(where(ledger.entries, is_in(ledger.entries["source"], changed)))
+
+        def holds(source: bytes) -> bool:
+            scan, own = scans[source].last, before[source].entries if source in before else []
+            read = [
+                one for one in own if one.offset < scan.offset or one.scan == scan.entries[0].scan
+            ]
+            return still_holds(source, [*read, *scan.entries], self.settings.options)
+
+        held = [source for source, ok in zip(scans, in_parallel(holds, scans), strict=True) if ok]
+        still = pc.and_not(ledger.pending["changed"], is_in(ledger.pending["source"], held))
+        return replace(ledger, pending=with_column(ledger.pending, "changed", still))
+
+    def _own_pieces(self, ledger: Ledger) -> pa.Table:
+        return where(ledger.planned, pc.starts_with(ledger.planned["unit"], self.folder.run_id))
+
+    def _ledger(self) -> Ledger | None:
+        """None once the run has committed, which a runner that starts the job again will find."""
+        journal.finish_earlier(self.folder)
+        ledger = Ledger.from_bytes(self.folder.read(LEDGER))
         self.folder.check_owner()
-        return ledger
+        if ledger.run_id != self.folder.run_id:
+            raise RuntimeError(f"the ledger in {self.folder.path} was replaced: run the job again")
+        return ledger if ledger.notes else None
 
-    def save(self, ledger: Ledger) -> None:
-        """Write down the plan, and remove what has no place in it."""
-        folder, units = self.folder, set(pc.unique(ledger.rows["unit"]).to_pylist())
-        # Listed before the ledger is saved, which proves that no later run's files are among them.
-        unwanted = [f"{DAMAGED}/{unit}.json" for unit in folder.units(DAMAGED)]
-        unwanted += unplanned_files(folder, units)
-        unwanted += [f"{RUNS}/{run_id}.json" for run_id in folder.run_ids() if self.overwrite]
-        folder.publish_bytes(LEDGER, ledger.to_bytes())
-        for name in unwanted:
-            folder.store.delete(folder / name)
+    def _save(self, ledger: Ledger) -> None:
+        self.folder.publish(LEDGER, ledger.to_bytes())
 
-    def finished(self) -> Ledger:
-        """The ledger's rows that have output. A file that was not read whole has no version."""
-        folder = self.folder
-        if self.overwrite or not (done := folder.units(LABELS)):
-            return EMPTY_LEDGER
-        try:
-            ledger = Ledger.from_bytes(read_bytes(folder / LEDGER))
-        except (FileNotFoundError, pa.ArrowException, KeyError, TypeError):
-            ledger = EMPTY_LEDGER
-        if not ledger.settings:
-            raise foreign_labels(folder)
-        rows = where(ledger.rows, is_in(ledger.rows["unit"], done))
-        if ledger.run_id in folder.run_ids():  # a run with a record has removed its stale rows
-            rows = where(rows, pc.invert(rows["stale"]))
-        marks = [
-            folder.read_json(f"{DAMAGED}/{unit}.json") for unit in folder.units(DAMAGED) & done
-        ]
-        damaged = is_in(rows["source"], [base64.b64decode(one) for mark in marks for one in mark])
-        rows = with_column(rows, "version", pc.if_else(damaged, None, rows["version"]))
-        return dataclasses.replace(ledger, rows=rows)
+    def _listing(self) -> Listing:
+        return Listing.from_bytes(self.folder.read(self._own("listing")))
 
-
-def unplanned_files(folder: Folder, units: set[str]) -> list[str]:
-    return [
-        f"{one}/{unit}.parquet" for one in (LABELS, REJECTS) for unit in folder.units(one) - units
-    ]
-
-
-def foreign_labels(folder: Folder) -> UsageError:
-    cause = f"{folder.path} holds labels that this job cannot add to: choose another output folder"
-    return UsageError(cause, ", or replace them with ", Setting("overwrite", True))
-
-
-def damage_mark(sources: list[str]) -> list[str]:
-    return [base64.b64encode(os.fsencode(source)).decode() for source in sources]
+    def _own(self, name: str) -> str:
+        return f"{WAITING}/{self.folder.run_id}.{name}"

@@ -1,120 +1,102 @@
-"""Writing a unit's files, and rewriting them without the rows of a changed input."""
+"""Writing a unit's files, and the receipt that says what they hold."""
 
-import contextlib
-import json
+import os
+from collections import Counter, defaultdict
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from pipeline.formats import Records
-from pipeline.formats.records import printable
-from pipeline.monitoring.counts import Tally
-from pipeline.output.folder import DAMAGED, LABELS, REJECTS, OwnedFolder
-from pipeline.output.run import damage_mark
+from pipeline.formats import REJECT_SCHEMA, Records
+from pipeline.formats.extents import Extent
+from pipeline.formats.values import printable
+from pipeline.monitoring.counts import Tally, frequencies
+from pipeline.output.files import WaitingParquet, batches_of, common_schema
+from pipeline.output.folder import LABELS, REJECTS, Folder, run_of, waiting_name
 from pipeline.output.schema import label_rows
+from pipeline.planning.entries import Entry, to_table
+from pipeline.planning.ledger import Labelling, Ledger, Output, State
 
-_ROW_GROUP_BYTES = 16 << 20  # a worker holds one in memory, and so does the report
-_REPETITIVE = ["source", "model", "label", "reason", "scores.list.element.label"]
-_FILTERED_ON = ["id", "source", "label", "confidence"]
-
-
-class StagedParquet:
-    """A Parquet file that readers cannot see until it is published."""
-
-    def __init__(self, folder: OwnedFolder, name: str, schema: pa.Schema) -> None:
-        self._folder, self._name, self._staged = folder, name, folder.staging_path()
-        self._waiting: list[pa.RecordBatch] = []
-        self._waiting_bytes = 0
-        with contextlib.ExitStack() as stack:
-            self._writer = stack.enter_context(
-                pq.ParquetWriter(
-                    stack.enter_context(folder.store.create(self._staged)),
-                    schema,
-                    compression="zstd",
-                    use_dictionary=_REPETITIVE,
-                    write_statistics=_FILTERED_ON,
-                )
-            )
-            self._open = stack.pop_all()
-
-    def write(self, rows: pa.RecordBatch) -> None:
-        self._waiting.append(rows)
-        self._waiting_bytes += rows.get_total_buffer_size()
-        if self._waiting_bytes >= _ROW_GROUP_BYTES:
-            self._flush()
-
-    def publish(self) -> None:
-        with self._open:
-            self._flush()
-        self._folder.publish(self._staged, self._name)
-
-    def discard(self) -> None:
-        # The error that led here is the one to report, and the next run clears what is left.
-        with contextlib.suppress(OSError):
-            self._open.close()
-        with contextlib.suppress(OSError):
-            self._folder.store.delete(self._staged)
-
-    def _flush(self) -> None:
-        if self._waiting:
-            self._writer.write_table(pa.Table.from_batches(self._waiting))
-        self._waiting, self._waiting_bytes = [], 0
+RECEIPT = "receipt"
 
 
 class UnitWriter:
-    def __init__(self, folder: OwnedFolder, unit: str) -> None:
-        self._folder, self._unit = folder, unit
-        self._files: dict[str, StagedParquet] = {}
+    def __init__(self, folder: Folder, unit: str) -> None:
+        self._folder, self._unit, self._run_id = folder, unit, run_of(unit)
+        self._labels: list[WaitingParquet] = []  # another begins when a kept column widens
+        self._rejects: WaitingParquet | None = None
         self._tally = Tally()
+        self._extents: dict[str, Extent] = {}
         self._damaged: dict[str, str] = {}
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)  # an entry's, by source
 
     def write(self, records: Records, results: pa.RecordBatch) -> None:
-        rows = label_rows(records, results)
-        self._write(LABELS, rows)
-        if len(records.rejects):
-            self._write(REJECTS, records.rejects)
-        self._damaged |= records.damaged
+        rows, rejects = label_rows(records, results), records.rejects
+        if not self._labels or self._labels[-1].schema != rows.schema:
+            if self._labels:
+                self._labels[-1].close()
+            self._labels.append(WaitingParquet(self._folder, self._run_id, rows.schema))
+        self._labels[-1].write(rows)
+        if len(rejects):
+            self._rejects = self._rejects or WaitingParquet(
+                self._folder, self._run_id, REJECT_SCHEMA
+            )
+            self._rejects.write(rejects)
         self._tally.add_labels(rows)
-        self._tally.add_rejects(records.rejects["reason"])
+        self._tally.add_rejects(rejects["reason"])
+        self._extents |= records.extents
+        self._damaged |= records.damaged
+        self._count("rows", rows["source"], records.positions, records)
+        self._count("rejects", rejects["source"], rejects["position"], records)
 
-    def publish(self) -> Tally:
-        """The labels go last, since their file is the sign that the unit is done."""
-        if self._damaged:
-            mark = json.dumps(damage_mark(list(self._damaged))).encode()
-            self._folder.publish_bytes(f"{DAMAGED}/{self._unit}.json", mark)
-        if REJECTS in self._files:
-            self._files[REJECTS].publish()
-        else:  # an earlier try may have met a passing read error
-            self._folder.store.delete(self._folder / f"{REJECTS}/{self._unit}.parquet")
-        self._files[LABELS].publish()
+    def finish(self, entries: list[Entry], labelling: Labelling) -> Tally:
+        """The receipt goes last, and appears whole: it is the sign that the unit is done."""
+        folder, size = self._folder, self._labels[-1].close()
+        if len(parts := list(self._labels)) > 1:
+            schema = common_schema(folder, {part.name: part.schema for part in parts})
+            self._labels.append(WaitingParquet(folder, self._run_id, schema))
+            for rows in (rows for part in parts for rows in batches_of(folder, part.name)):
+                self._labels[-1].write(rows)
+            size = self._labels[-1].close()
+        labels, waiting = self._labels[-1], {LABELS: self._labels[-1].name}
+        if self._rejects:
+            self._rejects.close()
+            waiting[REJECTS] = self._rejects.name
+        counts = labels.rows, self._tally.counts["rejected"]
+        output = Output(State.WAITING, labelling, labels.schema, size, *counts, waiting)
+        receipt = Ledger(
+            outputs={self._unit: output}, pending=to_table(map(self._completed, entries))
+        )
+        self._labels, self._rejects = [], None  # from here on they may be a receipt's
+        folder.put(name := waiting_name(self._run_id, RECEIPT), receipt.to_bytes())
         self._tally.counts["units"] = 1
-        self._tally.damaged = {printable(name): why for name, why in self._damaged.items()}
+        self._tally.receipts.append(name)
         return self._tally
 
     def discard(self) -> None:
-        for file in self._files.values():
+        for file in filter(None, [*self._labels, self._rejects]):
             file.discard()
 
-    def _write(self, subfolder: str, rows: pa.RecordBatch) -> None:
-        if subfolder not in self._files:
-            name = f"{subfolder}/{self._unit}.parquet"
-            self._files[subfolder] = StagedParquet(self._folder, name, rows.schema)
-        self._files[subfolder].write(rows)
+    def _count(self, name: str, sources: pa.Array, positions: pa.Array, records: Records) -> None:
+        self._counts[name].update(frequencies(sources))
+        unsettled = {
+            printable(source): extent.settled
+            for source, extent in records.extents.items()
+            if extent.settled < extent.stop or source in records.damaged
+        }
+        if unsettled and len(sources):
+            which = pc.index_in(sources, pa.array(unsettled, pa.string()))
+            is_open = pc.greater_equal(
+                positions, pa.array(np.array(list(unsettled.values()))).take(which)
+            )
+            self._counts[f"open_{name}"].update(frequencies(sources.filter(is_open)))
 
-
-def remove_sources(folder: OwnedFolder, unit: str, sources: list[str]) -> None:
-    """Rewrite a unit's files without these inputs' rows. Doing it twice changes nothing."""
-    unwanted = pa.array(map(printable, sources), pa.string())
-    for subfolder in (REJECTS, LABELS):
-        name = f"{subfolder}/{unit}.parquet"
-        try:
-            file = folder.store.open(folder / name)
-        except FileNotFoundError:  # most units have no rejects
-            continue
-        with file:
-            old = pq.ParquetFile(file)
-            new = StagedParquet(folder, name, old.schema_arrow)
-            for rows in old.iter_batches(2048, use_threads=False):
-                new.write(rows.filter(pc.invert(pc.is_in(rows["source"], unwanted))))
-        new.publish()
+    def _completed(self, entry: Entry) -> Entry:
+        source = os.fsdecode(entry.source)
+        extent, damage, name = self._extents[source], self._damaged.get(source), printable(source)
+        if damage and extent.stop <= max(extent.start, entry.offset):  # it got nowhere
+            extent = extent._replace(start=entry.offset, stop=entry.offset, settled=entry.offset)
+        found: dict[str, Any] = {count: of[name] for count, of in self._counts.items()}
+        version = None if damage or entry.changed else entry.version
+        return entry._replace(**extent._asdict(), **found, damage=damage, version=version)

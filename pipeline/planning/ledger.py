@@ -1,65 +1,137 @@
-"""Which pieces of which files each output file holds.
-
-The ledger is written before the work that it describes. A unit is done when its file is in
-`labels/`, so nothing has to be recorded afterwards.
-"""
+"""What an output folder knows: its files, and which pieces of which inputs each of them holds."""
 
 import base64
+import enum
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from han_model.errors import UsageError
-from pipeline.planning.tables import CHUNK_ROWS, where, with_column
-from pipeline.planning.units import PIECES_SCHEMA
+from pipeline.formats import ReadOptions
+from pipeline.planning.entries import ENTRY_SCHEMA, with_defaults
+from pipeline.planning.tables import from_parquet, is_in, to_parquet, where, with_column
 
-FORMAT_VERSION = 1
-# A stale row's file has changed, so the unit's output must lose that file's rows.
-LEDGER_SCHEMA = pa.schema([*PIECES_SCHEMA, ("unit", pa.string()), ("stale", pa.bool_())])
+FORMAT_VERSION = 2
+
+# All that decides what a row holds: the model's hash, and the options for reading and summarising.
+Labelling = dict[str, Any]
+
+
+def labelling_of(model_hash: str, *options: object) -> Labelling:
+    values = {name: value for one in options for name, value in vars(one).items()}
+    return dict(
+        json.loads(json.dumps({"model": model_hash, **values}))
+    )  # as a ledger gives it back
+
+
+def options_of(labelling: Labelling) -> ReadOptions:
+    names = [field.name for field in fields(ReadOptions) if field.name in labelling]
+    values = (tuple(one) if isinstance(one, list) else one for one in map(labelling.get, names))
+    return ReadOptions(**dict(zip(names, values, strict=True)))  # type: ignore[arg-type]
+
+
+class State(enum.StrEnum):
+    WAITING = "waiting"  # finished, and under `_han/` until a commit
+    PUBLISHED = "published"
+    FOUND = "found"  # in `labels/`, though no run of this folder put it there
+    MISSING = "missing"  # it should be in `labels/`
+    BROKEN = "broken"  # in `labels/`, and unreadable
+
+
+class Output(NamedTuple):
+    """A unit's file of labels, and its file of rejects if it has any."""
+
+    state: State
+    labelling: Labelling = {}  # noqa: RUF012 - it is never changed
+    schema: pa.Schema = pa.schema([])
+    size: int = 0  # of the labels, by which a file that was cut or swapped shows
+    rows: int = 0
+    rejects: int = 0
+    # By subfolder, the files that the next commit moves there.
+    waiting: dict[str, str] = {}  # noqa: RUF012
+    foreign: bool = False  # then it has no entries, and no input's rows replace its own
 
 
 @dataclass(frozen=True)
 class Ledger:
-    run_id: str
-    settings: dict[str, Any]
-    kept: pa.Schema
-    rows: pa.Table
+    """A unit's rows belong in the folder as far as `entries` say. The commit makes that so."""
 
-    def planned(self) -> pa.Table:
-        """The rows of the units that the ledger's own run is to make."""
-        return where(self.rows, pc.starts_with(self.rows["unit"], self.run_id))
+    run_id: str = ""  # the last run that has planned or committed
+    labelling: Labelling = field(default_factory=dict)  # these three are as of the last commit
+    model: str = ""
+    rows: int = 0
+    outputs: dict[str, Output] = field(default_factory=dict)  # by unit
+    entries: pa.Table = field(default_factory=ENTRY_SCHEMA.empty_table)
+    # Read, but not yet accepted in place of earlier entries; and not read yet.
+    pending: pa.Table = field(default_factory=ENTRY_SCHEMA.empty_table)
+    planned: pa.Table = field(default_factory=ENTRY_SCHEMA.empty_table)
+    notes: dict[str, Any] = field(default_factory=dict)  # the run's record, so far
 
-    def stale(self) -> pa.Table:
-        return where(self.rows, self.rows["stale"])
+    def with_receipts(self, receipts: list["Ledger"]) -> "Ledger":
+        """A receipt is the ledger of one finished unit. Of two tries at a unit, one counts."""
+        outputs, pending = dict(self.outputs), [self.pending]
+        for receipt in receipts:
+            if outputs.keys().isdisjoint(receipt.outputs):
+                outputs |= receipt.outputs
+                pending.append(receipt.pending)
+        planned = where(self.planned, ~is_in(self.planned["unit"], list(outputs)))
+        return replace(self, outputs=outputs, pending=pa.concat_tables(pending), planned=planned)
 
     def to_bytes(self) -> bytes:
-        kept = base64.b64encode(self.kept.serialize()).decode()
-        about = {"run_id": self.run_id, "settings": self.settings, "kept": kept}
-        metadata = {"han": json.dumps({"format_version": FORMAT_VERSION, **about})}
-        rows, sink = self.rows.replace_schema_metadata(metadata), pa.BufferOutputStream()
-        pq.write_table(rows, sink, CHUNK_ROWS, compression="zstd", use_dictionary=["unit"])
-        return bytes(sink.getvalue())
+        # Thousands of outputs share a few schemas and labellings.
+        kinds: list[tuple[Labelling, pa.Schema]] = []
+        outputs = {}
+        for unit, (state, labelling, schema, *rest) in self.outputs.items():
+            if (labelling, schema) not in kinds:
+                kinds.append((labelling, schema))
+            outputs[unit] = [state, kinds.index((labelling, schema)), *rest]
+        tables = [self.entries, self.pending, self.planned]
+        about = {
+            "format_version": FORMAT_VERSION,
+            **{
+                name: getattr(self, name)
+                for name in ("run_id", "labelling", "model", "rows", "notes")
+            },
+            "kinds": [
+                (one, base64.b64encode(schema.serialize()).decode()) for one, schema in kinds
+            ],
+            "outputs": outputs,
+            "lengths": list(map(len, tables)),
+        }
+        return to_parquet(pa.concat_tables(tables), about)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Ledger":
-        file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
-        about = json.loads(file.schema_arrow.metadata[b"han"])
-        if about["format_version"] != FORMAT_VERSION:
+        table, about = from_parquet(content)
+        if (version := about.pop("format_version")) == 1:
+            return _from_format_1(table, about)
+        if version != FORMAT_VERSION:
             raise UsageError(
-                f"the output folder has format {about['format_version']} and this release reads "
-                f"format {FORMAT_VERSION}: upgrade han-pipeline"
+                f"the output folder has format {version} and this release reads formats up to "
+                f"{FORMAT_VERSION}: upgrade han-pipeline"
             )
-        batches = file.iter_batches(CHUNK_ROWS, use_threads=False)
-        rows = pa.Table.from_batches(batches, file.schema_arrow).replace_schema_metadata()
-        if "gzip_encoded" not in rows.column_names:  # it was once a prefix of the version
-            rows = rows.add_column(3, "gzip_encoded", pc.starts_with(rows["version"], "gzip:"))
-            rows = with_column(rows, "version", pc.replace_substring(rows["version"], "gzip:", ""))
-        kept = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(about["kept"])))
-        return cls(about["run_id"], about["settings"], kept, rows)
+        kinds = [
+            (labelling, pa.ipc.read_schema(pa.py_buffer(base64.b64decode(schema))))
+            for labelling, schema in about.pop("kinds")
+        ]
+        about["outputs"] = {
+            unit: Output(State(state), *kinds[kind], *rest)
+            for unit, (state, kind, *rest) in about["outputs"].items()
+        }
+        accepted, pending, _ = about.pop("lengths")
+        tables = table[:accepted], table.slice(accepted, pending), table[accepted + pending :]
+        return cls(**about, entries=tables[0], pending=tables[1], planned=tables[2])
 
 
-EMPTY_LEDGER = Ledger("", {}, pa.schema([]), LEDGER_SCHEMA.empty_table())
+def _from_format_1(table: pa.Table, about: dict[str, Any]) -> Ledger:
+    """It says only what was planned. The files in `labels/` must tell what was done."""
+    versions = table["version"]
+    # These stood for a file that had changed, was damaged, or could not be examined.
+    unknown = pc.or_(table["stale"], is_in(versions, ["", "unreadable"]))
+    plain = pc.replace_substring(versions, "gzip:", "")
+    table = with_column(table, "version", pc.if_else(unknown, None, plain))
+    table = table.append_column("gzip_encoded", pc.starts_with(versions, "gzip:"))
+    return Ledger(about["run_id"], about["settings"], planned=with_defaults(table))

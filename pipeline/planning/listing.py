@@ -1,86 +1,145 @@
 """From the input paths to a table of files."""
 
+import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from han_model.errors import UsageError
 from pipeline.formats import Piece, ReadOptions, Records, check_input, layout, read_pieces
-from pipeline.formats.options import unknown_format
-from pipeline.formats.records import printable
-from pipeline.planning.tables import CHUNK_ROWS, first_index, where
-from pipeline.storage import open_file, store_for
-from pipeline.storage.store import File, Present
+from pipeline.formats.options import known_layout
+from pipeline.formats.reader import FILES_CHECKED
+from pipeline.formats.records import Collector
+from pipeline.formats.values import printable
+from pipeline.planning.entries import FILES_SCHEMA, from_table
+from pipeline.planning.tables import CHUNK_ROWS, first_index, from_parquet, to_parquet, where
+from pipeline.storage import in_parallel, open_file, state_of, store_for
+from pipeline.storage.store import File, Gone, Present, StoreFault, StoreRefusal
 
-FILES_SCHEMA = pa.schema(
-    {
-        "source": pa.binary(),  # a local file's name need not be valid UTF-8
-        "size": pa.int64(),
-        "version": pa.string(),  # null where the state is unknown
-        "gzip_encoded": pa.bool_(),
-    }
-)
-_FILES_CHECKED = 5  # a wrong call shows in any file, and each check is a request
+_FILES_TRIED = 20 * FILES_CHECKED  # if none of so many can be read, the fault is the call's
+_IN_AN_OUTPUT = re.compile(r"(.*)/(labels|rejects|runs)/[^/]+")
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
 class Listing:
-    files: pa.Table  # FILES_SCHEMA, each file once
-    passed_over: list[str]  # files of no known format
+    """The state of each file: present in `files`, known to be `gone`, or else unknown."""
 
-    def check(self, options: ReadOptions, kept_by: str = "keep") -> pa.Schema:
+    files: pa.Table = field(default_factory=FILES_SCHEMA.empty_table)  # each file once
+    passed_over: list[str] = field(default_factory=list)  # files of no known format
+    unreadable: dict[str, str] = field(default_factory=dict)  # files and folders, with the reason
+    unmatched: list[str] = field(default_factory=list)  # the inputs that gave no file
+    gone: frozenset[bytes] = frozenset()  # only those that `find_gone` was asked about
+
+    def check(
+        self, options: ReadOptions, kept_by: str = "keep", known: Mapping[str, pa.DataType] = {}
+    ) -> pa.Schema:
         """Try the call on the heads of a few files. Returns the schema of the kept fields."""
+        if self.unreadable and not len(self.files):
+            path, reason = next(iter(self.unreadable.items()))
+            raise UsageError(f"no input file can be read ({path}: {reason})")
         filled = np.flatnonzero(self.files["size"].to_numpy())
-        spread = np.linspace(0, len(filled) - 1, min(_FILES_CHECKED, len(filled))).astype(int)
-        heads = [piece for row in filled[spread] for piece in _whole(self.files.slice(row, 1))]
-        return check_input(heads, open_file, options, kept_by)
+        spreads = (
+            np.linspace(0, len(filled) - 1, min(n, len(filled)))
+            for n in (FILES_CHECKED, _FILES_TRIED)
+        )
+        rows = dict.fromkeys(filled[np.concatenate(list(spreads)).astype(int)])
+        heads = (piece for row in rows for piece in _whole(self.files.slice(row, 1)))
+        try:
+            return check_input(heads, open_file, options, kept_by, known)
+        except StoreRefusal as error:
+            raise UsageError(f"cannot read the input: {error}") from error
 
     def read(self, options: ReadOptions) -> Iterator[Records]:
         """Every record, in this process."""
-        return read_pieces(_whole(self.files), open_file, options, self.check(options))
+        kept = self.check(options)
+        if self.unreadable:
+            yield Collector(options, kept).take()._replace(damaged=self.unreadable)
+        yield from read_pieces(_whole(self.files), open_file, options, kept)
+
+    def find_gone(self, sources: Iterable[bytes]) -> frozenset[bytes]:
+        """Ask the store. That a file is not listed may only mean that other inputs were given."""
+        hidden = tuple(os.fsencode(f"{path}/") for path in self.unreadable)
+        asked = [source for source in sources if not (source + b"/").startswith(hidden)]
+        states = in_parallel(state_of, map(os.fsdecode, asked))
+        return frozenset(
+            one for one, state in zip(asked, states, strict=True) if isinstance(state, Gone)
+        )
+
+    def to_bytes(self) -> bytes:
+        return to_parquet(
+            self.files, {"unreadable": self.unreadable, "gone": list(map(os.fsdecode, self.gone))}
+        )
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Listing":
+        files, about = from_parquet(content)
+        gone = frozenset(map(os.fsencode, about["gone"]))
+        return cls(files, unreadable=about["unreadable"], gone=gone)
 
 
-def list_inputs(inputs: Paths, options: ReadOptions, output: str | None = None) -> Listing:
-    """List the inputs, leaving out whatever lies in the `output` folder."""
+def list_inputs(inputs: Paths, options: ReadOptions) -> Listing:
+    """Each of the inputs must give a file."""
+    listing = survey_inputs(inputs, options)
+    for wanted in listing.unmatched:
+        raise no_match(wanted)
+    return listing
+
+
+def survey_inputs(inputs: Paths, options: ReadOptions, output: str | None = None) -> Listing:
+    """List the inputs, leaving out the `output` folder, and what other runs of han have written."""
     passed_over: dict[str, None] = {}
+    unreadable, unmatched = {}, []
+
+    @functools.cache
+    def is_output(folder: str) -> bool:
+        return isinstance(state_of(f"{folder}/_han/ledger"), Present)
 
     def readable(wanted: str) -> Iterator[File]:
-        unknown, found = None, False
+        unknown, found, named = None, False, wanted.split("/")
         for file in store_for(wanted).find(wanted):
-            if output and file.path.startswith(output + "/"):
+            inner = _IN_AN_OUTPUT.fullmatch(file.path)
+            if (output and file.path.startswith(output + "/")) or (
+                inner and inner[2] not in named[-2:] and is_output(inner[1])
+            ):
                 continue
-            if layout(file.path, options):
+            if not isinstance(file.state, Present):
+                found, unreadable[file.path] = True, file.state.reason
+            elif layout(file.path, options):
                 found = True
                 yield file
             else:
-                unknown = printable(file.path)
-                passed_over[unknown] = None
+                passed_over[unknown := printable(file.path)] = None
         if unknown and not found:
-            raise unknown_format(unknown)
+            known_layout(unknown, options)
         if not found:
-            raise UsageError(
-                f"no file matches {wanted}: give a file, a folder, or a quoted pattern such as "
-                "'data/*.jsonl.gz'"
-            )
+            unmatched.append(wanted)
 
     files = itertools.chain.from_iterable(map(readable, as_paths(inputs)))
     batches = []
     try:
         while chunk := list(itertools.islice(files, CHUNK_ROWS)):
-            states = [one if isinstance(one, Present) else (0, None, False) for _, one in chunk]
-            columns = [[os.fsencode(file.path) for file in chunk], *zip(*states, strict=True)]
+            paths, states = zip(*chunk, strict=True)
+            columns = [list(map(os.fsencode, paths)), *zip(*states, strict=True)]
             batches.append(pa.record_batch(columns, FILES_SCHEMA))
     except OSError as error:
+        if isinstance(error, StoreFault) and not isinstance(error, StoreRefusal):
+            raise
         raise UsageError(f"cannot list the input: {error}") from error
     table = pa.Table.from_batches(batches, FILES_SCHEMA)
-    first_seen = first_index(table["source"], table["source"])
-    return Listing(where(table, first_seen == np.arange(len(table))), list(passed_over))
+    table = where(table, first_index(table["source"], table["source"]) == np.arange(len(table)))
+    return Listing(table, list(passed_over), unreadable, unmatched)
+
+
+def no_match(wanted: str) -> UsageError:
+    advice = "give a file, a folder, or a quoted pattern such as 'data/*.jsonl.gz'"
+    return UsageError(f"no file matches {wanted}: {advice}")
 
 
 def as_paths(paths: Paths) -> list[str]:
@@ -91,7 +150,4 @@ def as_paths(paths: Paths) -> list[str]:
 
 
 def _whole(files: pa.Table) -> Iterator[Piece]:
-    for batch in files.to_batches(10_000):
-        yield from map(
-            Piece, map(os.fsdecode, batch["source"].to_pylist()), batch["size"].to_pylist()
-        )
+    return (entry.piece() for batch in files.to_batches(10_000) for entry in from_table(batch))

@@ -1,10 +1,13 @@
 """Operations on tables of a million files that copy as little of them as they can."""
 
+import json
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 # Tables are held, hashed and stored in chunks of this many rows.
 CHUNK_ROWS = 50_000
@@ -24,7 +27,20 @@ def with_column(table: pa.Table, name: str, column: pa.ChunkedArray | pa.Array) 
 
 
 def is_in(column: pa.ChunkedArray, values: Iterable[object]) -> np.ndarray:
-    return np.asarray(pc.is_in(column, pa.array(values, column.type)), bool)
+    return np.asarray(pc.is_in(column, pa.array(list(values), column.type)), bool)
+
+
+def to_parquet(table: pa.Table, about: dict[str, Any]) -> bytes:
+    table, sink = table.replace_schema_metadata({"han": json.dumps(about)}), pa.BufferOutputStream()
+    pq.write_table(table, sink, CHUNK_ROWS, compression="zstd", write_statistics=False)
+    return bytes(sink.getvalue())
+
+
+def from_parquet(content: bytes) -> tuple[pa.Table, dict[str, Any]]:
+    file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
+    schema = file.schema_arrow
+    table = pa.Table.from_batches(file.iter_batches(CHUNK_ROWS, use_threads=False), schema)
+    return table.replace_schema_metadata(), json.loads(schema.metadata[b"han"])
 
 
 def first_index(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.formats import Piece, ReadOptions, layout
-from pipeline.planning.listing import FILES_SCHEMA
-from pipeline.planning.tables import take
+from pipeline.formats.options import ReadOptions, known_layout
+from pipeline.planning.entries import Entry, from_table
+from pipeline.planning.tables import take, with_column
 from pipeline.storage import is_local
 
-PIECES_SCHEMA = pa.schema([*FILES_SCHEMA, ("part", pa.int32()), ("parts", pa.int32())])
 # In bytes of text. The largest is some twenty seconds of work, which is all that a kill can lose.
 SMALLEST_UNIT, USUAL_UNIT, LARGEST_UNIT = 1 << 20, 32 << 20, 256 << 20
 # Opening a file takes about as long as labelling this many bytes.
@@ -24,15 +23,14 @@ _GZIP_EXPANSION = 3
 @dataclass(frozen=True)
 class Unit:
     key: str
-    pieces: list[Piece]
-    versions: list[str | None]
+    entries: list[Entry]
     run_bytes: float  # of all the run's units together
 
 
 def plan_units(
     files: pa.Table, leftovers: pa.Table, options: ReadOptions, workers: int, run_id: str
 ) -> pa.Table:
-    """A row for each piece of the files, and for each leftover piece of a file split before.
+    """An entry for each piece of the files, and for each leftover piece of a file split before.
 
     The rows of a `unit` are adjacent. The heaviest units come first, since the local runner deals
     them out in turn.
@@ -41,7 +39,7 @@ def plan_units(
     # Units of the usual size, but one for every worker of a small job, and four of a large one.
     share = weights.sum() / workers
     size = max(SMALLEST_UNIT, min(share, USUAL_UNIT), min(share / 4, LARGEST_UNIT))
-    parts = np.minimum(_round_up(weights / size, workers), most_parts).astype(np.int32)
+    parts = np.minimum(_round_up(weights / size, workers), most_parts).astype(np.int64)
 
     pieces = pa.concat_tables([_split(files, parts), leftovers])
     weights = np.append(weights.repeat(parts), _weigh(leftovers, options, workers)[0])
@@ -51,40 +49,39 @@ def plan_units(
     rank = np.argsort(np.argsort(-np.bincount(units, weights / parts), kind="stable"))
     keys = pa.array([f"{run_id}-{number:05}" for number in range(len(rank))], pa.string())
     order = np.argsort(rank[units], kind="stable")
-    return take(pieces, order).append_column("unit", keys.take(rank[units][order]))
+    return with_column(take(pieces, order), "unit", keys.take(rank[units][order]))
 
 
 def units_of(plan: pa.Table) -> Iterator[Unit]:
     start, run_bytes = 0, max(np.sum(plan["size"].to_numpy() / plan["parts"].to_numpy()), 1)
     for count in pc.value_counts(plan["unit"]).field("counts").to_pylist():
-        rows = plan.slice(start, count).to_pydict()
-        sources = map(os.fsdecode, rows["source"])
-        pieces = list(map(Piece, sources, rows["size"], rows["part"], rows["parts"]))
-        yield Unit(rows["unit"][0], pieces, rows["version"], run_bytes)
+        entries = from_table(plan.slice(start, count))
+        yield Unit(entries[0].unit, entries, run_bytes)
         start += count
 
 
 def _weigh(files: pa.Table, options: ReadOptions, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """Each file's work in bytes of text, and the most parts that it can usefully have."""
     # Every stripe scans the whole file, so there are no more of them than workers.
-    limits = {"range": np.inf, "stripe": workers, "whole": 1}
+    limits = {"range": np.inf, "rows": np.inf, "stripe": workers, "whole": 1}
     weights, most_parts = np.empty(len(files)), np.empty(len(files))
-    batches = files.select(["source", "size", "gzip_encoded"]).to_batches(10_000)
+    batches = files.select(["source", "size", "gzip_encoded", "offset"]).to_batches(10_000)
     rows = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
-    for row, (name, size, gzip_encoded) in enumerate(rows):
-        how = layout(source := os.fsdecode(name), options)
-        assert how, "files of no known format are not listed"
+    for row, (name, size, gzip_encoded, offset) in enumerate(rows):
+        how = known_layout(source := os.fsdecode(name), options)
         if gzip_encoded and how.splitting != "stripe":  # a .gz is weighed as compressed already
             how = how._replace(splitting="whole", expansion=how.expansion * _GZIP_EXPANSION)
         opening = _LOCAL_FILE_COST if is_local(source) else _REMOTE_FILE_COST
-        weights[row], most_parts[row] = size * how.expansion + opening, limits[how.splitting]
+        left = size * how.expansion - (0 if how.splitting == "rows" else offset)
+        weights[row], most_parts[row] = max(left, 0) + opening, limits[how.splitting]
     return weights, most_parts
 
 
 def _split(files: pa.Table, parts: np.ndarray) -> pa.Table:
     file = np.arange(len(files)).repeat(parts)
     part = np.arange(len(file)) - (parts.cumsum() - parts)[file]
-    return pa.table([*take(files, file).columns, part, parts[file]], PIECES_SCHEMA)
+    pieces = with_column(take(files, file), "part", pa.array(part))
+    return with_column(pieces, "parts", pa.array(parts[file]))
 
 
 def _group(weights: np.ndarray, whole: np.ndarray, size: float, workers: int) -> np.ndarray:

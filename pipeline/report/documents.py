@@ -43,7 +43,8 @@ def sample_documents(folder: Folder, survey: Survey, labels: Sequence[str]) -> l
         for number, row in read_rows(file, group, columns, by_group[group]):
             place, text = Place(group, number), row.get(text_column or "")
             figure = draw(row, text, row["id"][:_LONGEST_NAME], _LONGEST_LINE)
-            given = row.get("labels", [] if row["label"] is None else [row["label"]])
+            if (given := row.get("labels")) is None:
+                given = [] if row["label"] is None else [row["label"]]
             found[place] = Document(figure, given, row["source"], group.run_id, place in doubts)
 
     return [found[place] for place in order]

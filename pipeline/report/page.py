@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from han_model.display.page import render
 from han_model.errors import Setting, UsageError
-from pipeline.formats.records import printable
+from pipeline.formats.values import printable
 from pipeline.output.folder import SUCCESS, Folder
 from pipeline.report import charts
 from pipeline.report.documents import Document, sample_documents

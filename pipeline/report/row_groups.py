@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.output.folder import Folder
+from pipeline.output.files import opened
+from pipeline.output.folder import Folder, unit_file
 
 _BATCH_ROWS = 1024  # whole rows are wide, and only a few of each group are wanted
 
@@ -33,15 +34,9 @@ def _naming(name: str) -> Iterator[None]:
         raise OSError(f"cannot read {name} ({' '.join(str(error).split())})") from error
 
 
-@contextlib.contextmanager
-def _opened(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
-    with _naming(name), folder.store.open(folder / name) as file:
-        yield pq.ParquetFile(file)
-
-
 def every_group(folder: Folder, subfolder: str) -> Iterator[tuple[Group, pq.ParquetFile]]:
     for unit in sorted(folder.units(subfolder)):
-        with _opened(folder, name := f"{subfolder}/{unit}.parquet") as file:
+        with opened(folder, name := unit_file(subfolder, unit)) as file:
             for number in range(file.num_row_groups):
                 if rows := file.metadata.row_group(number).num_rows:
                     yield Group(name, number, rows), file
@@ -49,7 +44,7 @@ def every_group(folder: Folder, subfolder: str) -> Iterator[tuple[Group, pq.Parq
 
 def these_groups(folder: Folder, groups: Iterable[Group]) -> Iterator[tuple[Group, pq.ParquetFile]]:
     for name, own in itertools.groupby(sorted(groups), lambda group: group.name):
-        with _opened(folder, name) as file:
+        with opened(folder, name) as file:
             yield from ((group, file) for group in own)
 
 

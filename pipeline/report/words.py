@@ -32,7 +32,7 @@ class Words:
         rows_read, documents, words = sum(group.rows for group in chosen), [], []
         for group, file in these_groups(folder, chosen):
             rows = read(file, group, {"label", "top_words", by})
-            each = max(pc.mean(pc.list_value_length(rows["top_words"])).as_py(), 1)
+            each = max(pc.mean(pc.list_value_length(rows["top_words"])).as_py() or 0, 1)
             rows = rows.filter(rng.random(len(rows)) < _WORDS_KEPT / each / rows_read)
             documents.append(pa.table({"label": rows["label"], "by": _as_text(rows[by], by)}))
             tops = pc.list_flatten(rows["top_words"])

@@ -1,25 +1,28 @@
 """The element that moves between the stages."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 
-from pipeline.formats import Records
+from pipeline.formats import ReadOptions, Records
+from pipeline.planning.ledger import Labelling
+from pipeline.planning.units import Unit
 
 
 @dataclass(frozen=True)
 class DocumentBatch:
     """About a megabyte of one unit's records. A unit's batches travel together, in order."""
 
-    unit: str
+    unit: Unit  # on the last batch, its entries say what became of each file
     index: int
     last: bool
     records: Records
-    share: float  # of the run's work
+    options: ReadOptions
     results: pa.RecordBatch | None = None  # from `model` to `unknown_share`, once classified
+    labelling: Labelling = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:

@@ -19,6 +19,7 @@ from han_model.summary.options import SummaryOptions
 from han_model.summary.summariser import Inference
 from han_model.text.segmenter import Segments
 from pipeline.formats.records import reject_wordless
+from pipeline.planning.ledger import labelling_of
 from pipeline.stages.batch import BatchCoder, DocumentBatch
 from pipeline.storage.models import ModelReference, open_model
 
@@ -135,7 +136,10 @@ def _summarise(work: _Segmented, handler: HanModelHandler) -> Iterator[Any]:
     results = handler.load_model().summarise(work.segments, work.inference, handler.options)
     if isinstance(documents := work.documents, DocumentBatch):
         model = pa.repeat(pa.scalar(handler.model.hash, pa.string()), len(results))
-        yield dataclasses.replace(documents, results=results.add_column(0, "model", model))
+        labelling = labelling_of(handler.model.hash, documents.options, handler.options)
+        yield dataclasses.replace(
+            documents, results=results.add_column(0, "model", model), labelling=labelling
+        )
         return
     found = predictions(list(map(_text, documents)), results)
     for element, prediction in zip(documents, found, strict=True):

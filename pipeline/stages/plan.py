@@ -1,35 +1,28 @@
-"""From the ledger to work units, once the rows that they replace have gone."""
+"""From the listing and the ledger to work units."""
 
 from typing import Any
 
 import apache_beam as beam
 
 from pipeline.output.run import Run
-from pipeline.output.writer import remove_sources
-from pipeline.planning.units import Unit, units_of
 
 
 class PlanUnits(beam.PTransform):
-    """A worker reads the plan from the ledger: a million files would not fit in a job's graph."""
+    """If any file may hold content that is done, the workers first compare it."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, compares: bool) -> None:
         super().__init__()
-        self._run = run
+        self._run, self._compares = run, compares
 
     def expand(self, begin: Any) -> beam.PCollection:
-        run = self._run
+        run, start = self._run, begin | beam.Impulse()
+        if not self._compares:
+            return start | "Plan" >> beam.FlatMap(lambda _: run.plan([]))
         return (
-            begin
-            | beam.Impulse()
-            | "FindStale" >> beam.FlatMap(lambda _: units_of(run.ledger().stale()))
+            start
+            | "FindSuspects" >> beam.FlatMap(lambda _: run.suspects())
             | beam.Reshuffle()
-            | "RemoveStale" >> beam.Map(_remove, run)
-            # No new row may appear until the last old one has gone.
-            | "Wait" >> beam.CombineGlobally(sum)
-            | "Units" >> beam.FlatMap(lambda _: units_of(run.ledger().planned()))
+            | "Compare" >> beam.Map(run.compare)
+            | beam.combiners.ToList()
+            | "Plan" >> beam.FlatMap(run.plan)
         )
-
-
-def _remove(stale: Unit, run: Run) -> int:
-    remove_sources(run.folder, stale.key, [piece.source for piece in stale.pieces])
-    return 1

@@ -1,17 +1,21 @@
 """Files to batches of documents."""
 
+import contextlib
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, BinaryIO
 
 import apache_beam as beam
 import pyarrow as pa
 
+from han_model.errors import UsageError
 from han_model.runtime.threads import usable_cores
-from pipeline.formats import ReadOptions, Records, read_pieces
-from pipeline.formats.records import Collector
+from pipeline.formats import ReadOptions, read_pieces
+from pipeline.formats.options import known_layout
+from pipeline.formats.streams import split_rule
 from pipeline.output.folder import new_run_id
 from pipeline.planning.diff import Settings, plan
-from pipeline.planning.ledger import EMPTY_LEDGER
+from pipeline.planning.ledger import Ledger
 from pipeline.planning.listing import Paths, as_paths, list_inputs
 from pipeline.planning.units import Unit, units_of
 from pipeline.stages.batch import DocumentBatch
@@ -28,8 +32,7 @@ class ReadDocuments(beam.PTransform):
         self._kept = list_inputs(self._inputs, self._options).check(self._options)
 
     def expand(self, begin: Any) -> beam.PCollection:
-        settings = Settings(new_run_id(), self._options, self._kept, {}, usable_cores())
-        units = begin | beam.Impulse() | "Plan" >> beam.FlatMap(_plan, self._inputs, settings)
+        units = begin | beam.Impulse() | "Plan" >> beam.FlatMap(_plan, self._inputs, self._options)
         return units | ReadUnits(self._options, self._kept)
 
 
@@ -41,32 +44,41 @@ class ReadUnits(beam.PTransform):
         self._options, self._kept = options, kept
 
     def expand(self, units: beam.PCollection) -> beam.PCollection:
-        return units | beam.Reshuffle() | "Read" >> beam.FlatMap(_read, self._options, self._kept)
+        return (
+            units | beam.Reshuffle() | "Read" >> beam.FlatMap(read_unit, self._options, self._kept)
+        )
 
 
-def _plan(_: bytes, inputs: list[str], settings: Settings) -> Iterator[Unit]:
-    return units_of(plan(list_inputs(inputs, settings.options), EMPTY_LEDGER, settings).pieces)
+def _plan(_: bytes, inputs: list[str], options: ReadOptions) -> Iterator[Unit]:
+    listing = list_inputs(inputs, options)
+    for path, reason in listing.unreadable.items():  # no record would name it
+        raise UsageError(f"cannot read {path}: {reason}")
+    settings = Settings(new_run_id(), options, workers=usable_cores())
+    return units_of(plan(listing, Ledger(), settings, {}).ledger.planned)
 
 
-def _read(unit: Unit, options: ReadOptions, kept: pa.Schema) -> Iterator[DocumentBatch]:
-    with opening_ahead(piece.source for piece in unit.pieces) as opener:
-        batches = read_pieces(unit.pieces, opener, options, kept)
-        index, records = 0, next(batches, None) or Collector(options, kept).take()
+def read_unit(unit: Unit, options: ReadOptions, kept: pa.Schema) -> Iterator[DocumentBatch]:
+    pieces, versions = [entry.piece() for entry in unit.entries], dict[str, str]()
+
+    @contextlib.contextmanager
+    def noting_version(source: str) -> Iterator[BinaryIO]:
+        with opener(source) as file:
+            try:
+                yield file
+            finally:
+                versions[source] = store_for(source).version(file)
+
+    with opening_ahead(piece.source for piece in pieces) as opener:
+        batches = read_pieces(pieces, noting_version, options, kept)
+        index, records = 0, next(batches)
         for following in batches:
-            yield DocumentBatch(unit.key, index, False, records, records.progress / unit.run_bytes)
+            yield DocumentBatch(replace(unit, entries=[]), index, False, records, options)
             index, records = index + 1, following
-    records = _noting_changes(unit, records)
-    yield DocumentBatch(unit.key, index, True, records, records.progress / unit.run_bytes)
-
-
-def _noting_changes(unit: Unit, records: Records) -> Records:
-    """The parts of a file fit together only if they all read the version that was listed."""
-    piece = unit.pieces[0]
-    if piece.parts == 1:
-        return records
-    try:
-        unchanged = store_for(piece.source).stat(piece.source).version == unit.versions[0]
-    except FileNotFoundError:
-        unchanged = False
-    change = {} if unchanged else {piece.source: "the file changed while it was being read"}
-    return records._replace(damaged=change | records.damaged)
+    entries = [
+        entry._replace(
+            rule=split_rule(known_layout(piece.source, options)),
+            changed=versions.get(piece.source, entry.version) != entry.version,
+        )
+        for entry, piece in zip(unit.entries, pieces, strict=True)
+    ]
+    yield DocumentBatch(replace(unit, entries=entries), index, True, records, options)

@@ -1,18 +1,25 @@
 """Files by path, wherever they are kept."""
 
 import functools
+import itertools
 import pkgutil
 import threading
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
 
 from han_model.errors import UsageError
 from pipeline.storage.local import LocalStore
-from pipeline.storage.store import Store
+from pipeline.storage.store import Gone, Present, Store, StoreFault, Unknown
 
 _LOCAL = LocalStore()
 # By scheme: the extra that installs its client, and its class.
 _REMOTE = {"gs": ("gcp", "gcs:GcsStore"), "s3": ("aws", "s3:S3Store")}
 _CONNECTING = threading.Lock()
+_REQUESTS_AT_ONCE = 10  # the connections that Google's client keeps open
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 def is_local(path: str) -> bool:
@@ -50,6 +57,26 @@ def _connect(scheme: str, options: Any) -> Store:
         ) from None
     store: Store = kind(PipelineOptions([]) if options is None else options)
     return store
+
+
+def state_of(path: str) -> Present | Gone | Unknown:
+    try:
+        return store_for(path).stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return Gone()
+    except StoreFault:
+        raise
+    except OSError as error:
+        return Unknown(str(error.strerror))
+
+
+def in_parallel(request: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """`map`, for work that is mostly waiting for a store. The first failure stops it."""
+    waiting, answers = iter(items), list[_Out]()
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        while some := list(itertools.islice(waiting, 100 * _REQUESTS_AT_ONCE)):
+            answers += pool.map(request, some)
+    return answers
 
 
 def open_file(path: str) -> BinaryIO:

@@ -1,7 +1,6 @@
 """Google Cloud Storage."""
 
 import os
-from collections.abc import Iterator
 from typing import BinaryIO
 
 from apache_beam.io.gcp.gcsio import create_storage_client
@@ -13,18 +12,19 @@ from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 from urllib3.exceptions import HTTPError
 
-from pipeline.storage.objects import ObjectStore
+from pipeline.storage.objects import NO_CONNECTION, NO_CREDENTIALS, ObjectStore, Page
 from pipeline.storage.store import Present
 
 _LISTED_FIELDS = "items(name,size,generation,contentEncoding),nextPageToken"
 _UPLOAD_CHUNK = 32 << 20  # the client holds one in memory, and its own default is 100 MB
-_FAILURES = (GoogleAPIError, GoogleAuthError, DataCorruption, InvalidResponse, HTTPError, OSError)
+_FAILURES = (GoogleAPIError, DataCorruption, InvalidResponse, HTTPError, OSError)
 
 
 class GcsStore(ObjectStore):
     """Writes are retried without preconditions: repeating one of ours changes nothing."""
 
     def __init__(self, options: PipelineOptions) -> None:
+        super().__init__()
         anonymous = options.view_as(GoogleCloudOptions).no_auth
         emulated = "STORAGE_EMULATOR_HOST" in os.environ
         self._client = create_storage_client(options, use_credentials=not (anonymous or emulated))
@@ -37,9 +37,9 @@ class GcsStore(ObjectStore):
         blob.reload()
         return _present(blob)
 
-    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, Present]]:
-        for blob in self._client.list_blobs(bucket, prefix=prefix, fields=_LISTED_FIELDS):
-            yield blob.name, _present(blob)
+    def _list(self, bucket: str, prefix: str, token: str | None) -> Page:
+        blobs = self._client.list_blobs(bucket, None, token, prefix, fields=_LISTED_FIELDS)
+        return [(blob.name, _present(blob)) for blob in next(blobs.pages)], blobs.next_page_token
 
     def _get(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
         # Raw, since the service ignores the range of an object that it is asked to decompress.
@@ -62,8 +62,12 @@ class GcsStore(ObjectStore):
     def _delete(self, bucket: str, key: str) -> None:
         self._blob(bucket, key).delete(retry=DEFAULT_RETRY)
 
-    def _failure(self, error: Exception) -> tuple[int | None, str] | None:
-        return (getattr(error, "code", None), str(error)) if isinstance(error, _FAILURES) else None
+    def _failure(self, error: Exception) -> tuple[int, str] | None:
+        if isinstance(error, GoogleAuthError):
+            return NO_CREDENTIALS, str(error)
+        if not isinstance(error, _FAILURES):
+            return None
+        return getattr(error, "code", None) or NO_CONNECTION, str(error)
 
 
 def _present(blob: Blob) -> Present:

@@ -19,7 +19,7 @@ class LocalStore:
 
     def find(self, wanted: str) -> Iterator[File]:
         root = wanted = os.path.expanduser(wanted)
-        while root and not os.path.exists(root):  # the part that exists is no pattern
+        while root and not os.path.lexists(root):  # the part that exists is no pattern
             root = os.path.dirname(root)
         patterns = MATCHED if root == wanted else parse(wanted[len(root) :])
         return self._walk(self.canonical(root), patterns, set())
@@ -27,32 +27,39 @@ class LocalStore:
     def _walk(self, path: str, left: Patterns, seen: set[tuple[str, Patterns]]) -> Iterator[File]:
         try:
             status = os.stat(path)
+            is_new_folder = stat.S_ISDIR(status.st_mode) and (path, left) not in seen
+            entries = sorted(os.scandir(path), key=lambda one: one.name) if is_new_folder else []
         except OSError as error:
-            yield from [File(path, Unknown(str(error.strerror)))] if () in left else []
+            yield File(path, Unknown(str(error.strerror)))
             return
-        if stat.S_ISREG(status.st_mode) and () in left:
-            yield File(path, _present(status))
-        elif stat.S_ISDIR(status.st_mode) and (path, left) not in seen:
+        if is_new_folder:
             seen.add((path, left))  # links can lead in a circle
-            for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
-                if below := enter(left, entry.name):
-                    inner = self.canonical(entry.path) if entry.is_symlink() else entry.path
-                    yield from self._walk(inner, below, seen)
+        elif stat.S_ISREG(status.st_mode) and () in left:
+            yield File(path, _present(status))
+        for entry in entries:
+            if below := enter(left, entry.name):
+                inner = self.canonical(entry.path) if entry.is_symlink() else entry.path
+                yield from self._walk(inner, below, seen)
 
-    def names(self, folder: str) -> Iterator[str]:
-        def unless_missing(error: OSError) -> None:
-            if not isinstance(error, FileNotFoundError):
-                raise error
-
-        for parent, _, names in os.walk(folder, onerror=unless_missing):
-            inner = Path(parent).relative_to(folder)
-            yield from ((inner / name).as_posix() for name in names)
+    def sizes(self, folder: str) -> dict[str, int]:
+        found: dict[str, int] = {}
+        with contextlib.suppress(FileNotFoundError):
+            for entry in list(os.scandir(folder)):
+                if entry.is_dir(follow_symlinks=False):
+                    found |= {f"{entry.name}/{k}": n for k, n in self.sizes(entry.path).items()}
+                    continue
+                with contextlib.suppress(FileNotFoundError):  # another run has just moved it
+                    found[entry.name] = entry.stat().st_size
+        return found
 
     def stat(self, path: str) -> Present:
         return _present(os.stat(path))
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
+
+    def version(self, file: BinaryIO) -> str:
+        return _present(os.fstat(file.fileno())).version
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:

@@ -4,34 +4,45 @@ import abc
 import contextlib
 import errno
 import functools
-import os
+import random
 import re
 import tempfile
-from collections.abc import Iterator
-from typing import BinaryIO, cast
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, TypeVar, cast
 
 from han_model.errors import UsageError
 from pipeline.storage.patterns import MATCHED, enter, parse
 from pipeline.storage.ranges import decoded, ranged_file
-from pipeline.storage.store import File, Present
+from pipeline.storage.store import File, Present, StoreFault, StoreRefusal
 
 # A larger file waits for its upload on the worker's disk.
 _SPOOLED_BYTES = 32 << 20
 _BUCKET = re.compile(r"[A-Za-z0-9][-\w.]*", re.ASCII)
 # A URL's query or user can hold a signature, an upload token or a password.
 _SECRET_URL_PARTS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s:]+")
-_ERRNOS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT}
+# As long as Google's client waits by itself, so that both stores ride out the same outage.
+RETRY_SECONDS = 120.0
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 10.0
+# As statuses, for failures that have none of their own.
+NO_CREDENTIALS, NO_CONNECTION = 401, 503
+
+_Answer = TypeVar("_Answer")
+Page = tuple[list[tuple[str, Present]], str | None]
 
 
 class ObjectStore(abc.ABC):
-    """A `Store`, given six requests. Each retries passing errors, and may raise its client's."""
+    """A `Store`, given six requests. Each may raise its client's errors, and be repeated."""
+
+    def __init__(self) -> None:
+        self._allowed: set[tuple[str, str]] = set()  # the requests that each bucket has answered
 
     @abc.abstractmethod
     def _head(self, bucket: str, key: str) -> Present: ...
 
     @abc.abstractmethod
-    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, Present]]:
-        """The keys that start so, fetched a page at a time."""
+    def _list(self, bucket: str, prefix: str, token: str | None) -> Page:
+        """A page of the keys that start so, and the token of the next page."""
 
     @abc.abstractmethod
     def _get(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
@@ -47,7 +58,7 @@ class ObjectStore(abc.ABC):
     def _delete(self, bucket: str, key: str) -> None: ...
 
     @abc.abstractmethod
-    def _failure(self, error: Exception) -> tuple[int | None, str] | None:
+    def _failure(self, error: Exception) -> tuple[int, str] | None:
         """The HTTP status and the message of an error of the client's. None for any other."""
 
     def canonical(self, path: str) -> str:
@@ -57,10 +68,10 @@ class ObjectStore(abc.ABC):
     def find(self, wanted: str) -> Iterator[File]:
         path, is_folder = self.canonical(wanted), False
         # The folder goes first, since some tools mark one with an empty object of its name.
-        for name, file in self._under(f"{path}/"):
+        for name, state in self._under(f"{path}/"):
             is_folder = True
             if functools.reduce(enter, name.split("/"), MATCHED):
-                yield file
+                yield File(f"{path}/{name}", state)
         if is_folder or not _split(path)[1]:
             return
         with contextlib.suppress(FileNotFoundError):
@@ -70,21 +81,25 @@ class ObjectStore(abc.ABC):
             prefix = wanted[: wildcard.start()]
             root = prefix.rindex("/") + 1
             patterns = parse(wanted[root:])
-            for _, file in self._under(prefix):
-                if () in functools.reduce(enter, file.path[root:].split("/"), patterns):
-                    yield file
+            for name, state in self._under(prefix):
+                if () in functools.reduce(enter, (prefix[root:] + name).split("/"), patterns):
+                    yield File(prefix + name, state)
 
-    def names(self, folder: str) -> Iterator[str]:
-        return (name for name, _ in self._under(f"{self.canonical(folder)}/"))
+    def sizes(self, folder: str) -> dict[str, int]:
+        return {name: state.size for name, state in self._under(f"{self.canonical(folder)}/")}
 
     def stat(self, path: str) -> Present:
-        with self._as_os_error(path):
-            return self._head(*_split(path))
+        return self._ask(self._head, path)
 
     def open(self, path: str) -> BinaryIO:
         size, version, gzip_encoded = self.stat(path)
-        file = ranged_file(functools.partial(self._read, path, version), size)
-        return decoded(file, path) if gzip_encoded else file
+        file = ranged_file(functools.partial(self._ask, self._read, path, version), size)
+        file = decoded(file, path) if gzip_encoded else file
+        vars(file)["version"] = version  # every range is of this one
+        return file
+
+    def version(self, file: BinaryIO) -> str:
+        return str(vars(file)["version"])
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -92,52 +107,78 @@ class ObjectStore(abc.ABC):
         with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
             file = cast(BinaryIO, spool)
             yield file
-            size = file.tell()
-            file.seek(0)
-            with self._as_os_error(path):
-                self._put(*_split(path), file, size)
+            self._ask(self._send, path, file, file.tell())
 
     def move(self, source: str, target: str) -> None:
-        with self._as_os_error(source):
-            self._copy(*_split(source), *_split(target))
+        self._ask(self._copy, source, *_split(target))
         self.delete(source)
 
     def delete(self, path: str) -> None:
-        with contextlib.suppress(FileNotFoundError), self._as_os_error(path):
-            self._delete(*_split(path))
+        with contextlib.suppress(FileNotFoundError):
+            self._ask(self._delete, path)
 
     def lock(self, path: str) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def _read(self, path: str, version: str, start: int, stop: int) -> bytes:
-        with self._as_os_error(path):
-            data = self._get(*_split(path), version, start, stop)
-        if len(data) != stop - start:
-            raise OSError(errno.EIO, f"asked for {stop - start} bytes and got {len(data)}", path)
+    def _read(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
+        if len(data := self._get(bucket, key, version, start, stop)) != stop - start:
+            raise ConnectionError(f"asked for {stop - start} bytes and got {len(data)}")
         return data
 
-    def _under(self, prefix: str) -> Iterator[tuple[str, File]]:
-        """The objects whose paths start so, each with the rest of its path."""
-        bucket, start = _split(prefix)
-        with self._as_os_error(prefix):
-            for key, state in self._list(bucket, start):
-                if not key.endswith("/"):  # a console's mark of an empty folder
-                    name = key[len(start) :]
-                    yield name, File(prefix + name, state)
+    def _send(self, bucket: str, key: str, content: BinaryIO, size: int) -> None:
+        content.seek(0)
+        self._put(bucket, key, content, size)
 
-    @contextlib.contextmanager
-    def _as_os_error(self, path: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not (failure := self._failure(error)):
-                raise
-            status, message = failure
-            number = _ERRNOS.get(status or 0, errno.EIO)
-            if status == 412:
-                message = "the file changed while it was being read"
-            message = _SECRET_URL_PARTS.sub("", " ".join(message.split())) or os.strerror(number)
-            raise OSError(number, message, path) from None
+    def _under(self, prefix: str) -> Iterator[tuple[str, Present]]:
+        """The objects whose paths start so, each with the rest of its path."""
+        known, token = len(_split(prefix)[1]), None
+        while True:
+            page, token = self._ask(self._list, prefix, token)
+            # A final slash is a console's mark of an empty folder.
+            yield from ((key[known:], state) for key, state in page if not key.endswith("/"))
+            if not token:
+                return
+
+    def _ask(self, request: Callable[..., _Answer], path: str, *arguments: Any) -> _Answer:
+        """Make a request until it is answered, or until the fault has lasted too long."""
+        bucket, key = _split(path)
+        kind, deadline, wait = (
+            (bucket, request.__name__),
+            time.monotonic() + RETRY_SECONDS,
+            _FIRST_WAIT,
+        )
+        while True:
+            try:
+                answer = request(bucket, key, *arguments)
+            except Exception as error:
+                lost = (NO_CONNECTION, str(error)) if isinstance(error, ConnectionError) else None
+                if not (failure := self._failure(error) or lost):
+                    raise
+                status = failure[0]
+                # A right that was there a moment ago may come back. One that never was will not.
+                passing = status in (401, 403) and kind in self._allowed
+                if (
+                    not (passing or status in (408, 429) or status >= 500)
+                    or time.monotonic() > deadline
+                ):
+                    raise _os_error(*failure, path) from None
+                time.sleep(random.uniform(wait / 2, wait))
+                wait = min(2 * wait, _LONGEST_WAIT)
+            else:
+                self._allowed.add(kind)
+                return answer
+
+
+def _os_error(status: int, message: str, path: str) -> OSError:
+    message = _SECRET_URL_PARTS.sub("", " ".join(message.split())) or f"status {status}"
+    if status == 404:
+        return FileNotFoundError(errno.ENOENT, message, path)
+    if status == 412:
+        return OSError(errno.EIO, "the file changed while it was being read", path)
+    if status in (401, 403):
+        return StoreRefusal(errno.EACCES, message, path)
+    # A conflict is with the object's own state: it has been archived, say.
+    return (OSError if status == 409 else StoreFault)(errno.EIO, message, path)
 
 
 def _split(path: str) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """Amazon S3, and the stores that speak its protocol."""
 
-from collections.abc import Iterator
 from typing import BinaryIO
 
 import boto3
@@ -10,15 +9,17 @@ from apache_beam.options.pipeline_options import PipelineOptions, S3Options
 from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, IncompleteReadError
+from botocore.exceptions import ConnectionError as NotConnected
+from urllib3.exceptions import HTTPError
 
-from pipeline.storage.objects import ObjectStore
+from pipeline.storage.objects import NO_CONNECTION, NO_CREDENTIALS, ObjectStore, Page
 from pipeline.storage.store import Present
 
-_ATTEMPTS = 6
-_CLIENT = Config(
-    retries={"mode": "standard", "total_max_attempts": _ATTEMPTS}, max_pool_connections=64
-)
+# The client's own retries end when a body begins, so ObjectStore does them all.
+_CLIENT = Config(retries={"mode": "standard", "total_max_attempts": 1}, max_pool_connections=64)
+# Refusals that S3 answers with a status that says otherwise.
+_STATUSES = {"ExpiredToken": 401, "RequestTimeout": 408, "InvalidObjectState": 409}
 # One request sends or copies up to 5 GB. The workers' threads already keep the network busy.
 _TRANSFER = TransferConfig(
     multipart_threshold=4 << 30, multipart_chunksize=64 << 20, use_threads=False
@@ -27,6 +28,7 @@ _TRANSFER = TransferConfig(
 
 class S3Store(ObjectStore):
     def __init__(self, options: PipelineOptions) -> None:
+        super().__init__()
         session = botocore.session.get_session()
         # Parsing each listed object's date would take most of a listing's time, and none is used.
         session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
@@ -41,23 +43,20 @@ class S3Store(ObjectStore):
         about = self._client.head_object(Bucket=bucket, Key=key)
         return Present(about["ContentLength"], about["ETag"].strip('"'))
 
-    def _list(self, bucket: str, prefix: str) -> Iterator[tuple[str, Present]]:
-        pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-        for page in pages:
-            for one in page.get("Contents", ()):
-                yield one["Key"], Present(one["Size"], one["ETag"].strip('"'))
+    def _list(self, bucket: str, prefix: str, token: str | None) -> Page:
+        further = {"ContinuationToken": token} if token else {}
+        page = self._client.list_objects_v2(Bucket=bucket, Prefix=prefix, **further)
+        found = [
+            (one["Key"], Present(one["Size"], one["ETag"].strip('"')))
+            for one in page.get("Contents", ())
+        ]
+        return found, page.get("NextContinuationToken")
 
     def _get(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
-        tries_left = _ATTEMPTS
-        while True:
-            answer = self._client.get_object(
-                Bucket=bucket, Key=key, IfMatch=f'"{version}"', Range=f"bytes={start}-{stop - 1}"
-            )
-            try:
-                return bytes(answer["Body"].read())
-            except BotoCoreError:  # the client's own retries end when the body begins
-                if not (tries_left := tries_left - 1):
-                    raise
+        answer = self._client.get_object(
+            Bucket=bucket, Key=key, IfMatch=f'"{version}"', Range=f"bytes={start}-{stop - 1}"
+        )
+        return bytes(answer["Body"].read())
 
     def _put(self, bucket: str, key: str, content: BinaryIO, size: int) -> None:
         if size < _TRANSFER.multipart_threshold:  # upload_fileobj would hold it all in memory
@@ -72,9 +71,15 @@ class S3Store(ObjectStore):
     def _delete(self, bucket: str, key: str) -> None:
         self._client.delete_object(Bucket=bucket, Key=key)
 
-    def _failure(self, error: Exception) -> tuple[int | None, str] | None:
+    def _failure(self, error: Exception) -> tuple[int, str] | None:
         if isinstance(error, ClientError):
             # Only the code: the message of a refusal can quote the key or the signed request.
-            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-            return status, f"S3 answered {error.response.get('Error', {}).get('Code')}"
-        return (None, str(error)) if isinstance(error, BotoCoreError | Boto3Error) else None
+            code = error.response.get("Error", {}).get("Code")
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+            # A copy that fails late does so with the status 200.
+            return _STATUSES.get(code, 500 if status == 200 else status), f"S3 answered {code}"
+        if isinstance(
+            error, NotConnected | HTTPClientError | IncompleteReadError | HTTPError | Boto3Error
+        ):
+            return NO_CONNECTION, str(error)
+        return (NO_CREDENTIALS, str(error)) if isinstance(error, BotoCoreError) else None

@@ -5,6 +5,14 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
 
 
+class StoreFault(OSError):
+    """The store failed or could not be reached, which says nothing about the file."""
+
+
+class StoreRefusal(StoreFault, PermissionError):
+    """The credentials are missing, have expired, or lack a right."""
+
+
 class Present(NamedTuple):
     size: int
     version: str  # changes whenever the content does
@@ -13,9 +21,13 @@ class Present(NamedTuple):
 
 
 class Unknown(NamedTuple):
-    """Something has this name, but it cannot be examined: a broken link, say."""
+    """Something has this name, but cannot be examined: a broken link, or a closed folder."""
 
     reason: str
+
+
+class Gone(NamedTuple):
+    """The store says that nothing has this name."""
 
 
 class File(NamedTuple):
@@ -32,13 +44,16 @@ class Store(Protocol):
     def find(self, wanted: str) -> Iterator[File]:
         """The file of this name, or else the visible files under this folder or pattern."""
 
-    def names(self, folder: str) -> Iterator[str]:
-        """Every file under the folder, relative to it. A missing folder has none."""
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of every file under the folder, by its path from there. A missing folder has none."""
 
     def stat(self, path: str) -> Present: ...
 
     def open(self, path: str) -> BinaryIO:
         """A seekable file."""
+
+    def version(self, file: BinaryIO) -> str:
+        """The version, by now, of a file that `open` gave, even if it has been moved away."""
 
     def create(self, path: str) -> AbstractContextManager[BinaryIO]:
         """A new file, which is durable once the context has ended without an error."""

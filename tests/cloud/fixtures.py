@@ -10,6 +10,7 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from pipeline import label_corpus
+from pipeline.storage import objects
 from tests.cloud.proxy import Proxy, running
 from tests.cloud.remote import contents
 from tests.cloud.servers import BUCKET, gcs_server, offline, s3_server
@@ -61,7 +62,8 @@ def scheme(request):
 
 
 @pytest.fixture
-def proxy(request, scheme):
+def proxy(request, scheme, monkeypatch):
+    monkeypatch.setattr(objects, "RETRY_SECONDS", 2)
     proxy = request.getfixturevalue(scheme)
     FileSystems.set_options(PipelineOptions([]))  # as in a new process
     yield proxy

@@ -18,7 +18,7 @@ def put_jsonl(path, rows):
 
 
 def names(folder):
-    return sorted(store_for(str(folder)).names(str(folder)))
+    return sorted(store_for(str(folder)).sizes(str(folder)))
 
 
 def contents(output):

@@ -54,13 +54,18 @@ def test_a_job_a_resume_and_a_second_night(root, proxy, label, local_rows, tmp_p
     upload(*corpus.iterdir())
 
     allowed = iter(range(2))
-    proxy.fault = lambda _, path: 403 if "/labels/2" in path and next(allowed, -1) < 0 else None
+
+    def third_unit_fails(method, path):
+        is_move = method == "PUT" or "rewriteTo" in path
+        return 403 if is_move and ".receipt" in path and next(allowed, -1) < 0 else None
+
+    proxy.fault = third_unit_fails
     with pytest.raises(Exception, match="Errno 13"):
         label(model=model, workers=1)
     proxy.reset()
     assert "_SUCCESS" not in names(f"{root}/out")
-    assert (done := len(ids(f"{root}/out"))) > 0
-    assert label(model=model)["counts"]["labelled"] == 609 - done
+    record = label(model=model)
+    assert 0 < record["counts"]["labelled"] < record["rows"]["added"] == 609
     assert contents(f"{root}/out") == local_rows(corpus)
 
     upload(write_jsonl(corpus / "b.jsonl", records(2, seed=1, prefix="b")))
@@ -68,7 +73,17 @@ def test_a_job_a_resume_and_a_second_night(root, proxy, label, local_rows, tmp_p
     assert label(model=model)["counts"]["read"] == 6
     assert contents(f"{root}/out") == local_rows(corpus)
     assert "_SUCCESS" in names(f"{root}/out")
-    assert names(f"{root}/out/_han/staging") == []
+    assert names(f"{root}/out/_han") == ["ledger", "owner"]
+
+    upload(
+        write_jsonl(
+            corpus / "large.jsonl",
+            [*records(300, prefix="large"), {"id": "bad", "text": ""}, *records(2, prefix="more")],
+        )
+    )
+    store_for(root).move(f"{root}/in/table.parquet", f"{root}/in/old/table.parquet")
+    assert label(model=model)["counts"]["read"] == 2
+    assert contents(f"{root}/out") == local_rows(corpus)
 
 
 def test_a_night_with_nothing_new_costs_a_request_a_page(root, proxy, label):
@@ -96,44 +111,66 @@ def test_many_threads_share_one_load_of_the_model(root, proxy, label, local_rows
 
 
 def test_a_run_overtaken_while_it_publishes(root, label, monkeypatch):
-    """The worst moment: the copy has read its source, and lands once the next run has planned."""
+    """The worst moment: the copy has read its source, and lands once the next run has ended."""
     put_jsonl(f"{root}/in/a.jsonl", rows := records(5))
     real_move, late = ObjectStore.move, []
 
     def move(store, source, target):
         if "/labels/" in target and not late:
             late.append((target, read_bytes(source)))
-            label(on_progress=lambda *_: put(*late[0]))
+            label()
+            put(*late[0])
         real_move(store, source, target)
 
     monkeypatch.setattr(ObjectStore, "move", move)
     with pytest.raises((SupersededError, RuntimeError), match="a later run has taken over"):
         label()
     assert ids(f"{root}/out") == ids_of(rows)
+    assert label()["counts"]["read"] == 0
 
 
-def test_stale_rows_go_even_when_their_file_is_not_listed(root, proxy, label):
+def test_a_commit_that_was_cut_short_is_finished_whatever_is_listed(root, proxy, label):
     put_jsonl(f"{root}/in/a.jsonl", same := records(2, prefix="a"))
     put_jsonl(f"{root}/in/b.jsonl", records(2, prefix="b"))
     label()
     put_jsonl(f"{root}/in/b.jsonl", changed := records(3, prefix="b"))
-    proxy.fault = lambda _, path: 403 if "/labels/2" in path else None
+    proxy.fault = lambda method, path: (
+        403 if "/labels/2" in path and method in ("PUT", "POST") else None
+    )
     with pytest.raises(Exception, match="Errno 13"):
         label()
     proxy.reset()
     label(f"{root}/in/a.jsonl")
-    label()
     assert ids(f"{root}/out") == ids_of(same, changed)
 
 
-def test_an_unreadable_object_is_tried_again(root, proxy, label):
-    for name in "ab":
-        put_jsonl(f"{root}/in/{name}.jsonl", records(2, prefix=name))
-    proxy.fault = lambda _, path: 403 if "/in/b.jsonl" in path else None
-    assert list(label()["damaged_files"]) == [f"{root}/in/b.jsonl"]
+@pytest.mark.parametrize("status", [403, 503])
+@pytest.mark.parametrize("scheme", ["s3"])
+def test_a_fault_of_the_store_is_no_fault_of_the_file(root, proxy, han, tiny_model, status):
+    command = "label", "--input", f"{root}/in", "--model", tiny_model, "--output", f"{root}/out"
+    put_jsonl(f"{root}/in/a.jsonl", records(2, prefix="a"))
+    proxy.fault = lambda _, path: status if "/in/a.jsonl" in path else None
+    assert (han(*command)[0], names(f"{root}/out")) == ({403: 2, 503: 1}[status], [])
     proxy.reset()
-    assert label()["counts"]["labelled"] == 2
+    han(*command)
+
+    put_jsonl(f"{root}/in/b.jsonl", records(2, prefix="b"))
+    proxy.fault = lambda _, path: status if "/in/b.jsonl" in path else None
+    failed, _, errors = han(*command)
+    assert (failed, "b.jsonl" in errors, "_SUCCESS" in names(f"{root}/out")) == (1, True, False)
+
+    proxy.reset()
+    assert han(*command)[0] == 0
     assert ids(f"{root}/out") == ["a0", "a1", "b0", "b1"]
+
+
+def test_an_emptied_folder_in_a_bucket_is_no_error(root, label):
+    put_jsonl(f"{root}/in/a.jsonl", records(2))
+    label()
+    store_for(root).delete(f"{root}/in/a.jsonl")
+    assert label()["rows"]["total"] == 2
+    assert label(prune=True)["rows"]["total"] == 0
+    assert contents(f"{root}/out") == ([], [])
 
 
 @pytest.mark.parametrize("scheme", ["gs"])

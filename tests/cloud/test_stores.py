@@ -6,6 +6,7 @@ import pytest
 
 from han_model import UsageError
 from pipeline.storage import open_file, ranges, read_bytes, store_for
+from pipeline.storage.store import StoreFault
 from tests.cloud.proxy import PAGE
 from tests.cloud.remote import names, put
 from tests.cloud.servers import BUCKET
@@ -131,6 +132,19 @@ def test_passing_errors_are_retried(root, proxy, scheme):
         assert operation() == result
         assert not left
     assert names(root) == []
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_fault_is_waited_out_but_not_for_ever(root, proxy, scheme, status):
+    put(path := f"{root}/file", b"content")
+    read_bytes(path)
+    faults = iter([status] * 2)
+    proxy.fault = lambda *_: next(faults, None)
+    assert read_bytes(path) == b"content"
+    if (scheme, status) != ("gs", 503):  # Google's client would itself try for two minutes
+        proxy.fault = lambda *_: status
+        with pytest.raises(StoreFault):
+            read_bytes(path)
 
 
 def test_a_refusal_is_a_permission_error_without_the_query(root, proxy):

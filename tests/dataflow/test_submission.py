@@ -97,7 +97,7 @@ def test_with_an_image_nothing_is_staged(submit):
     assert [one["containerImage"] for one in pool(job)["sdkHarnessContainerImages"]] == [IMAGE]
     assert "serviceOptions" not in job["environment"]
     steps = beam_runner_api_pb2.Pipeline.FromString(graph(job)).components.transforms
-    assert "Commit" in {step.unique_name for step in steps.values()}
+    assert "CommitRun/Commit" in {step.unique_name for step in steps.values()}
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tests.support import random_checkpoint, records, write_jsonl
 DOOMED = Path(__file__).with_name("doomed_worker.py")
 
 
-def test_two_nights_on_s3_give_the_local_rows(flink, han, small_units, local_rows, tmp_path):
+def test_two_nights_on_s3_give_the_local_rows(flink, han, local_rows, tmp_path):
     root = f"s3://{BUCKET}"
     with s3_server(tmp_path) as port, pytest.MonkeyPatch.context() as patch:
         # The workers have only the flag to go by: the JVM took its environment before this.
@@ -24,7 +24,12 @@ def test_two_nights_on_s3_give_the_local_rows(flink, han, small_units, local_row
         for name in "abc":
             put_jsonl(f"{root}/in/{name}.jsonl", records(5, prefix=name))
         command = ["label", "--input", f"{root}/in", "--model", f"{root}/model"]
-        command += ["--output", f"{root}/out", f"--s3_endpoint_url={endpoint}", *flink.flags()]
+        command += [
+            "--output",
+            f"{root}/out",
+            f"--s3_endpoint_url={endpoint}",
+            *flink.flags(script=DOOMED),
+        ]
 
         status, printed, errors = han(*command)
         assert (status, errors) == (0, "")
@@ -45,7 +50,7 @@ def test_two_nights_on_s3_give_the_local_rows(flink, han, small_units, local_row
 
 
 @pytest.fixture
-def doomed(flink, small_units, corpus, output, tiny_model):
+def doomed(flink, corpus, output, tiny_model):
     write_jsonl(corpus / "large.jsonl", [*records(1500), {"text": ""}])
     write_jsonl(corpus / "packed.jsonl.gz", records(200, prefix="packed"))
     output.mkdir()
@@ -71,11 +76,10 @@ def test_a_rerun_finishes_a_job_whose_worker_was_killed(doomed, local_rows, corp
         doomed()
     assert not (output / "fuse").exists()
     assert not (output / "_SUCCESS").exists()
-    done = len(contents(output)[0])
-    assert 0 < done < 1700
-    assert doomed()["counts"]["labelled"] == 1700 - done
+    record = doomed()
+    assert 0 < record["counts"]["labelled"] < record["rows"]["added"] == 1700
     assert contents(output) == local_rows(corpus)
-    assert not list(output.glob("_han/staging/*"))
+    assert not list(output.glob("_han/waiting/*"))
 
 
 def test_every_flink_option_of_the_job_server_gets_through(flink):

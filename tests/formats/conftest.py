@@ -12,6 +12,7 @@ from pipeline.formats import (
     read_pieces,
     streams,
 )
+from pipeline.formats.reader import NothingReadable
 
 
 @pytest.fixture
@@ -26,7 +27,11 @@ def read(tmp_path, monkeypatch):
             data = data.encode() if isinstance(data, str) else data
             sizes[name] = 100 if data is None else (tmp_path / name).write_bytes(data)
         options = ReadOptions(**options)
-        kept = check_input([Piece(name, sizes[name]) for name in checked or files], opener, options)
+        heads = [Piece(name, sizes[name]) for name in checked or files]
+        try:
+            kept = check_input(heads, opener, options)
+        except NothingReadable:  # a job would stop here, unless it had other files
+            kept = check_input([], opener, options)
         pieces = [Piece(name, sizes[name], part, parts) for name in files for part in range(parts)]
         batches = list(read_pieces(pieces, opener, options, kept))
         assert sum(batch.progress for batch in batches) == pytest.approx(sum(sizes.values()))

@@ -49,7 +49,6 @@ def test_files_as_they_are_saved(read, name, data):
         (b'2,"few\nand, on, two lines"', "bad_row"),
         (b"2" + b"," * 40, "bad_row"),
         (b"2,caf\xe9,b", "bad_encoding"),
-        (b"2,fine,caf\xe9", "bad_encoding"),
         (b'2,"",b', "empty_text"),
     ],
 )
@@ -60,6 +59,12 @@ def test_a_bad_row_costs_only_itself(read, line, reason, third):
     assert (result.texts, result.reasons) == (['5" disc', "three"], [reason])
     assert result.rejects[0]["position"] == len(before)
     assert result.rejects[0]["raw"] == line.decode(errors="backslashreplace")
+
+
+def test_bad_bytes_in_a_kept_field_cost_a_label_only_if_its_type_is_fixed(read):
+    files = {"a.csv": b"text,tag\nfine,caf\xe9\n"}
+    assert read(files, keep=("tag",)).kept == {"tag": [r"caf\xe9"]}
+    assert read(files, keep=("tag:string",)).reasons == ["bad_encoding"]
 
 
 def test_two_stray_quotes_do_not_swallow_the_rows_between(read):

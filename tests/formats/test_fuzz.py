@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.formats import Piece, ReadOptions, delimited, jsonl, read_pieces, streams
+from pipeline.formats.digests import digest_spans
 
 JSON_VALUES = [
     *[
@@ -48,18 +49,34 @@ def test_fuzz_with_bounds_checks():
     subprocess.run([sys.executable, __file__, "60"], env=environment, check=True, timeout=300)
 
 
-def outcome(name, data, parts=1, kind=KINDS[0], **options):
-    """Each record's position and result, in order of position."""
+def outcome(name, data, parts=1, kind=KINDS[0], keep="k:string", **options):
+    """Each record's position and result, in order of position. By default `kind` is fixed."""
+
+    def opener(_):
+        return io.BytesIO(data)
+
     pieces = [Piece(name, len(data), part, parts) for part in range(parts)]
-    options, kept = ReadOptions(**options), pa.schema({"k": kind})
-    rows = []
-    for batch in read_pieces(pieces, lambda _: io.BytesIO(data), options, kept):
+    options, kept = ReadOptions(keep=(keep,), **options), pa.schema({"k": kind})
+    rows, extents = [], {}
+    batches = [
+        (one, batch) for one in pieces for batch in read_pieces([one], opener, options, kept)
+    ]
+    for piece, batch in batches:
+        extents[piece] = batch.extents.get(name, extents.get(piece))
         batch.documents.validate(full=True)
         documents = zip(batch.documents.to_pylist(), batch.kept["k"].to_pylist(), strict=True)
         rows += [(row["id"], row["text"], repr(k)) for row, k in documents]
         rows += [
             (f"{name}:{row['position']}", None, repr(row)) for row in batch.rejects.to_pylist()
         ]
+    if "damaged_file" not in repr(rows):
+        # The parts hash all of the content between them, as a later comparison will.
+        spans = {
+            (one.start, one.stop): one.digest for one in extents.values() if one.stop > one.start
+        }
+        found = digest_spans(Piece(name, len(data)), opener, options, spans)
+        edges = [0, *(edge for span in sorted(spans) for edge in span), found.length]
+        assert (found.of, edges[::2]) == (spans, edges[1::2])
     return sorted(rows, key=repr)
 
 
@@ -92,6 +109,9 @@ def fuzz_jsonl(rng):
         assert len(expected) == sum(bool(line.strip()) for line in data.split(b"\n"))
     with mock.patch.object(jsonl, "_ARROW_BYTES", 0):
         assert outcome("a.jsonl", data, rng.randint(1, 9), kind) == expected
+        # A column that may widen labels every record that a column of any values would.
+        labelled = [row[:2] for row in outcome("a.jsonl", data, 1, kind, keep="k") if row[1]]
+        assert {row[:2] for row in outcome("a.jsonl", data) if row[1]} <= set(labelled)
 
 
 def fuzz_delimited(rng):

@@ -128,17 +128,39 @@ def test_a_string_column_takes_any_value_as_its_json_text(read, keep):
 
 
 @pytest.mark.parametrize(
-    ("first", "later"),
-    [(1, 1.5), (1, 2**63), (1, True), (1, "007"), (0.5, 2**53 + 1), ({"a": 1}, {"b": 1}), ([1], 1)],
+    ("first", "later", "kept"),
+    [
+        (1, 1.5, [1.0, 1.5]),
+        (1, 2**63, ["1", str(2**63)]),
+        (1, True, ["1", "true"]),
+        (1, "007", ["1", "007"]),
+        (0.5, 2**53 + 1, ["0.5", str(2**53 + 1)]),
+        (2**53 + 1, 0.5, [str(2**53 + 1), "0.5"]),
+        ({"a": 1}, {"b": 1}, [{"a": 1, "b": None}, {"a": None, "b": 1}]),
+        ([1], [0.5], [[1.0], [0.5]]),
+        ([1], 1, ["[1]", "1"]),
+    ],
 )
-def test_a_later_value_that_does_not_fit_is_rejected(read, first, later):
+def test_a_later_value_that_does_not_fit_widens_the_column(read, first, later, kept):
     files = {
         "a.jsonl": lines({"text": "t", "x": first}),
         "b.jsonl": lines({"text": "t", "x": later}),
     }
     result = read(files, checked=["a.jsonl"], keep=("x",))
-    assert (result.kept, result.reasons) == ({"x": [first]}, ["wrong_type"])
-    assert "as x:string" in result.rejects[0]["detail"]
+    assert (result.kept, result.reasons) == ({"x": kept}, [])
+
+
+@pytest.mark.parametrize("later", [1.5, 2**63, True, "007", [1]])
+def test_a_value_that_does_not_fit_a_fixed_type_is_rejected(read, later):
+    result = read({"a.jsonl": lines(*({"text": "t", "x": x} for x in (1, later)))}, keep=("x:int",))
+    assert (result.kept, result.reasons) == ({"x": [1]}, ["wrong_type"])
+
+
+def test_an_object_with_ever_new_keys_is_kept_as_text(read):
+    result = read(
+        {"a.jsonl": lines(*({"text": "t", "x": {n: 1}} for n in range(300)))}, keep=("x",)
+    )
+    assert result.kept == {"x": [f'{{"{n}": 1}}' for n in range(300)]}
 
 
 def test_infinity_is_a_float_but_not_inside_a_text(read):

@@ -56,7 +56,7 @@ def test_a_later_file_with_another_type(read):
         "c.parquet": stored({"text": ["d"]}),
     }
     result = read(files, checked=["a.parquet"], keep=("n",))
-    assert (result.kept, result.reasons) == ({"n": [1, 2, None]}, ["wrong_type"])
+    assert (result.kept, result.reasons) == ({"n": [1, 2, 300, None]}, [])
     assert read(files, keep=("n",)).kept == {"n": [1, 2, 300, None]}
 
 

@@ -41,7 +41,7 @@ def written(format, texts=TEXTS):
         ("a.jsonl", {"encoding": "UTF8"}, ("jsonl", None, "range")),
         ("a.tsv", {}, ("tsv", None, "stripe")),
         ("a.md.xz", {}, ("text", "xz", "whole")),
-        ("a.parquet.gz", {}, ("parquet", None, "range")),
+        ("a.parquet.gz", {}, ("parquet", None, "rows")),
         ("part-0.zst", {"format": "lines"}, ("lines", "zstd", "stripe")),
     ],
 )
@@ -140,7 +140,7 @@ def test_damaged_files_are_not_a_wrong_call(read):
     assert result.schema == pa.schema({"x": pa.string()})
 
 
-def test_a_store_that_fails_in_mid_file(small_blocks):
+def test_a_disk_that_fails_in_mid_file(small_blocks):
     class Failing(io.BytesIO):
         def read(self, size):
             if self.tell() >= 64:

@@ -8,8 +8,10 @@ import threading
 
 import pytest
 
+from pipeline import storage
 from pipeline.output.folder import SupersededError
 from pipeline.storage.local import LocalStore
+from tests.job.inline import run_without_beam
 from tests.support import read_ids, read_rows, records, write_jsonl
 
 STEPS = ("create", "move", "delete")
@@ -46,8 +48,9 @@ def intercepting(before):
 
 
 @pytest.fixture(params=["first night", "second night"])
-def night(request, small_units, label, corpus, output, tmp_path):
+def night(request, small_units, label, corpus, output, tmp_path, monkeypatch):
     """A function that restores the night's start, the night's steps, and its right result."""
+    monkeypatch.setattr(storage, "_REQUESTS_AT_ONCE", 1)  # so that the steps have one order
     write_jsonl(corpus / "large.jsonl", [*records(90, prefix="large"), {"text": ""}])
     for name in "ab":
         write_jsonl(corpus / f"{name}.jsonl", [*records(3, prefix=name), {"text": ""}])
@@ -71,7 +74,10 @@ def night(request, small_units, label, corpus, output, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
-def test_a_rerun_after_any_failure_gives_the_undisturbed_rows(night, label, output, fault):
+def test_a_rerun_after_any_failure_gives_the_undisturbed_rows(
+    night, label, output, fault, monkeypatch
+):
+    run_without_beam(monkeypatch)
     restore, steps, expected = night
     for failing in steps:
 
@@ -92,7 +98,7 @@ def test_a_rerun_after_any_failure_gives_the_undisturbed_rows(night, label, outp
         assert failing < 3 or not (output / "_SUCCESS").exists()
         label(workers=1)
         assert contents(output) == expected, f"after a failure at step {failing}"
-        assert not list(output.glob("_han/staging/*"))
+        assert not [*output.glob("_han/staging/*"), *output.glob("_han/waiting/*")]
 
 
 def test_every_bundle_running_twice_doubles_nothing(night, label, output):
@@ -107,6 +113,7 @@ def test_every_bundle_running_twice_doubles_nothing(night, label, output):
 def test_a_run_overtaken_at_any_step_harms_nothing(night, label, output, monkeypatch):
     """As on an object store, which has no lock: a whole second run happens between two steps."""
     monkeypatch.setattr(LocalStore, "lock", lambda *_: contextlib.nullcontext())
+    run_without_beam(monkeypatch)
     restore, steps, expected = night
     for overtaken in steps:
 

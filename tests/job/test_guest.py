@@ -13,7 +13,7 @@ from han_model import Classifier, UsageError
 from han_model.network import Han
 from pipeline.cli import label as label_command
 from pipeline.cli.arguments import Parser
-from tests.support import random_checkpoint, records, write_jsonl
+from tests.support import random_checkpoint, records, unfinished_files, write_jsonl
 
 HEAVY = """
 import sys
@@ -112,4 +112,4 @@ def test_a_failed_job_joins_its_other_workers(small_units, label, corpus, output
         label()
     returned.set()
     assert late == [False]
-    assert not list(output.glob("_han/staging/*"))
+    assert unfinished_files(output) == 0

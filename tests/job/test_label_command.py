@@ -19,6 +19,7 @@ from tests.support import (
     read_rows,
     records,
     run_records,
+    unfinished_files,
     write_jsonl,
 )
 
@@ -206,4 +207,4 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_cleanly(corpus, output):
     assert b"interrupted" in shown
     assert b"Traceback" not in shown
     assert not (output / "_SUCCESS").exists()
-    assert not list((output / "_han" / "staging").iterdir())
+    assert unfinished_files(output) == 0

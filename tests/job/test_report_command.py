@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipeline.output import writer
+from pipeline.output import files
 from pipeline.output.folder import Folder
 from pipeline.report import documents, make_report, page, row_groups, survey, words
 from tests.support import random_checkpoint, read_rows, records, write_jsonl
@@ -13,7 +13,7 @@ from tests.support import random_checkpoint, read_rows, records, write_jsonl
 @pytest.fixture
 def two_nights(label, corpus, output, small_units, monkeypatch):
     """Several files a night, of several row groups each."""
-    monkeypatch.setattr(writer, "_ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr(files, "_ROW_GROUP_BYTES", 1)
     monkeypatch.setattr(row_groups, "_BATCH_ROWS", 4)
     for night, size in enumerate([150, 90]):
         rows = records(size, prefix=f"n{night}-") + [{"text": ""}] * (5 - night)

@@ -129,7 +129,7 @@ def test_other_settings_are_refused_until_overwritten(label, corpus, output, tmp
     random_checkpoint(seed=1).save(other := tmp_path / "other")
     before = label_files(output)
     for change, named in [({"model": other}, "model"), ({"attention": "none"}, "attention")]:
-        with pytest.raises(UsageError, match=f"made with {named}.*overwrite=True"):
+        with pytest.raises(UsageError, match=f"made with {named}.*relabel='all'"):
             label(**change)
     assert label_files(output) == before
     assert (output / "_SUCCESS").exists()
@@ -153,6 +153,12 @@ def test_labels_without_a_ledger_are_not_added_to(label, corpus, output, content
         label()
     label(overwrite=True)
     assert len(read_ids(output)) == 3
+
+    ledger.unlink()
+    (corpus / "a.jsonl").unlink()
+    write_jsonl(corpus / "b.jsonl", records(2, prefix="b"))
+    label(relabel="all")
+    assert read_ids(output) == ["b0", "b1", "d0", "d1", "d2"]
 
 
 def test_a_second_run_at_once_is_refused(label, corpus, output):

@@ -1,18 +1,22 @@
 """Folders as releases wrote them. Never write these again: add a folder for a new format."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from han_model import Classifier
-from tests.support import read_rows, records, run_records, write_jsonl
+from pipeline.storage.local import LocalStore
+from tests.support import read_ids, read_rows, records, run_records, write_jsonl
 
-pytestmark = pytest.mark.parametrize(
-    "stored", sorted((Path(__file__).parent.parent / "stored").iterdir()), ids=lambda one: one.name
+STORED = Path(__file__).parent.parent / "stored"
+every_format = pytest.mark.parametrize(
+    "stored", sorted(model.parent for model in STORED.glob("*/model")), ids=lambda one: one.name
 )
 
 
+@every_format
 def test_a_stored_model_gives_its_stored_output(stored):
     rows = read_rows(stored / "output")
     model = Classifier.load(stored / "model", "cpu")
@@ -25,6 +29,7 @@ def test_a_stored_model_gives_its_stored_output(stored):
         assert found.confidence == pytest.approx(row["confidence"], abs=1e-4)
 
 
+@every_format
 def test_a_stored_output_takes_another_night_and_a_report(stored, label, han, corpus, output):
     shutil.copytree(stored / "output", output)
     before = read_rows(output), read_rows(output, "rejects")
@@ -38,3 +43,45 @@ def test_a_stored_output_takes_another_night_and_a_report(stored, label, han, co
     assert han("report", output)[0] == 0
     page = (output / "report.html").read_text()
     assert all(f">{row['id']}<" in page for row in rows)
+
+
+@pytest.fixture
+def unfinished(label, tmp_path, monkeypatch):
+    """A first night, and a second that was killed after two of a gzip file's three stripes."""
+    shutil.copytree(STORED / "format_1_unfinished", tmp_path, dirs_exist_ok=True)
+    # Its ledger has relative paths, and these time stamps.
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(LocalStore, "canonical", lambda store, path: path)
+    for file in Path("corpus").iterdir():
+        os.utime(file, (10**9, 10**9))
+    return lambda: label("corpus", "output", STORED / "format_1" / "model")
+
+
+def test_format_1_is_finished_where_it_stopped_and_then_known_by_content(unfinished):
+    before = read_rows("output")
+    everything = sorted(
+        row["id"] for row in records(40, prefix="large") + records(3, prefix="small")
+    )
+    assert 3 < len(before) < len(everything)
+    record = unfinished()
+    assert record["counts"]["read"] == len(everything) - len(before)
+    assert read_ids("output") == everything
+    assert all(row in read_rows("output") for row in before)
+    assert (record["rows"]["before"], record["rows"]["removed"]) == (len(before), 0)
+
+    assert unfinished()["counts"]["read"] == 0
+    for file in list(Path("corpus").iterdir()):
+        file.rename(file.with_name(f"moved-{file.name}"))
+    os.utime("corpus/moved-large.jsonl.gz")
+    with open("corpus/moved-large.jsonl.gz", "ab") as file:
+        file.write(write_jsonl(Path("more.jsonl.gz"), records(1, prefix="z")).read_bytes())
+    assert unfinished()["counts"]["read"] == 1
+    assert read_ids("output") == [*everything, "z0"]
+    assert [row["id"] for row in read_rows("output", "rejects")] == ["blank"]
+
+
+def test_format_1_takes_a_move_and_a_change_on_the_night_of_the_upgrade(unfinished):
+    os.rename("corpus/small.jsonl", "corpus/moved.jsonl")
+    write_jsonl(Path("corpus/large.jsonl.gz"), records(2, prefix="new"))
+    unfinished()
+    assert read_ids("output") == ["new0", "new1", "small0", "small1", "small2"]

@@ -1,12 +1,11 @@
 from collections import Counter
 
-import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.formats import ReadOptions
-from pipeline.planning.listing import FILES_SCHEMA
-from pipeline.planning.units import LARGEST_UNIT, PIECES_SCHEMA, plan_units, units_of
+from pipeline.planning.entries import Entry, to_table
+from pipeline.planning.units import LARGEST_UNIT, plan_units, units_of
 
 MB = 1 << 20
 files = st.lists(
@@ -19,20 +18,17 @@ files = st.lists(
 
 
 def units(files, workers, gzip_encoded=False):
-    rows = [
-        {"source": f"/{n}{ending}".encode(), "size": size, "gzip_encoded": gzip_encoded}
+    listed = (
+        Entry(f"/{n}{ending}".encode(), size, "v", gzip_encoded)
         for n, (ending, size) in enumerate(files)
-    ]
-    table = pa.Table.from_pylist(rows, FILES_SCHEMA)
-    return list(
-        units_of(plan_units(table, PIECES_SCHEMA.empty_table(), ReadOptions(), workers, "r"))
     )
+    return list(units_of(plan_units(to_table(listed), to_table([]), ReadOptions(), workers, "r")))
 
 
 @given(files, st.integers(1, 40))
 def test_every_part_of_every_file_is_in_one_unit(files, workers):
     planned = units(files, workers)
-    pieces = [piece for unit in planned for piece in unit.pieces]
+    pieces = [entry.piece() for unit in planned for entry in unit.entries]
     parts = {piece.source: piece.parts for piece in pieces}
     assert len(parts) == len(files)
     assert Counter((piece.source, piece.part) for piece in pieces) == Counter(
@@ -48,12 +44,12 @@ def test_every_part_of_every_file_is_in_one_unit(files, workers):
 
 def test_workers_get_equal_shares_and_a_small_job_stays_whole():
     assert len(units([(".jsonl", 100 * MB)], 3)) == 6
-    assert [len(unit.pieces) for unit in units([(".txt", MB // 10)] * 120, 4)] == [30] * 4
+    assert [len(unit.entries) for unit in units([(".txt", MB // 10)] * 120, 4)] == [30] * 4
     assert len(units([(".txt", 1000)] * 100, 16)) == 1
 
 
 def test_the_heaviest_unit_comes_first():
-    assert units([(".txt", 5 * MB), (".txt", 900 * MB)], 2)[0].pieces[0].source == "/1.txt"
+    assert units([(".txt", 5 * MB), (".txt", 900 * MB)], 2)[0].entries[0].source == b"/1.txt"
 
 
 def test_a_gzip_encoded_object_has_no_ranges():
