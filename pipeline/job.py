@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,20 +18,20 @@ from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
 from pipeline.monitoring.counts import NAMES_LISTED, Tally
 from pipeline.monitoring.progress import Watcher
-from pipeline.output.folder import LABELS, LOCK, OwnedFolder, new_run_id
-from pipeline.output.inventory import load_ledger
+from pipeline.output.checks import check_call
+from pipeline.output.folder import LOCK, OwnedFolder, new_run_id
 from pipeline.output.rewrite import plan_rewrites
 from pipeline.output.run import Run
-from pipeline.output.schema import kept_fields
-from pipeline.planning.checks import check_labelling, check_matches, is_new_release
-from pipeline.planning.diff import Changes, Settings
-from pipeline.planning.ledger import Ledger, State, labelling_of
-from pipeline.planning.listing import Listing, Paths, as_paths, survey_inputs
-from pipeline.planning.tables import first_index
+from pipeline.planning.changes import Changes
+from pipeline.planning.ledger import labelling_of
+from pipeline.planning.listing import Paths, as_paths, survey_inputs
+from pipeline.planning.settings import Settings
 from pipeline.storage import is_local, store_for
 from pipeline.storage.models import open_model
 
-RELABEL_CHOICES = ("none", "all")
+if TYPE_CHECKING:
+    from pipeline.runners import Launch
+
 _READ_OPTIONS = {field.name for field in fields(ReadOptions)}
 _UNWRITABLE = (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError)
 
@@ -57,16 +57,7 @@ def label_corpus(
     number of records that each batch adds.
     """
     inputs, model, output = as_paths(inputs), os.fspath(model), os.fspath(output)
-    if not output:
-        raise UsageError("the output path is empty: give a folder")
-    if workers is not None and workers < 1:
-        raise UsageError(Setting("workers"), " must be 1 or more")
-    if device not in DEVICES:
-        raise UsageError(Setting("device"), f" must be one of {', '.join(DEVICES)}")
-    if relabel not in (None, *RELABEL_CHOICES) or (relabel and overwrite):
-        raise UsageError(
-            Setting("relabel"), " takes none or all, and does not go with ", Setting("overwrite")
-        )
+    _check_keywords(output, overwrite, relabel, workers, device)
     read_options = ReadOptions(**{name: options.pop(name) for name in _READ_OPTIONS & set(options)})
     summary = SummaryOptions(**options)
     paths = [*(Setting("inputs", path) for path in inputs), Setting("output", output)]
@@ -75,14 +66,16 @@ def label_corpus(
     with contextlib.ExitStack() as stack:
 
         @functools.cache
-        def launch() -> Any:
+        def launch() -> "Launch":
             """Beam and PyTorch take seconds to import, so a plain local run puts this off."""
             from pipeline.runners import Request, prepare_launch
 
             request = Request(paths, device, workers)
             return stack.enter_context(prepare_launch(beam_options, request, Watcher(on_progress)))
 
-        plain = not beam_options and device != "cuda" and all(is_local(str(p)) for p in paths)
+        plain = (
+            not beam_options and device != "cuda" and all(map(is_local, [*inputs, model, output]))
+        )
         cores = (workers or usable_cores()) if plain else launch().workers
         folder = OwnedFolder(store_for(output).canonical(output), new_run_id())
         reference, checkpoint = open_model(model)
@@ -93,34 +86,34 @@ def label_corpus(
         run = Run(folder, settings, checkpoint.training.get("validation", {}).get("profile"))
         listing = survey_inputs(inputs, read_options, folder.path)
         try:
-            # A refusal must leave the folder as it was, so all checks come before it is taken.
-            kept, new_release = _check(listing, run, reference.path, bool(relabel or overwrite))
+            checked = check_call(
+                folder, listing, settings, reference.path, bool(relabel or overwrite)
+            )
             stack.enter_context(folder.store.lock(folder / LOCK))
             ledger = run.begin()
         except BlockingIOError:
             raise UsageError(f"another run is writing to {output}: let it finish first") from None
         except _UNWRITABLE as error:
-            raise UsageError(
-                f"cannot write to {output} ({error}): choose another folder"
-            ) from error
-        files = {
-            "listed": len(listing.files),
-            "passed_over": len(listing.passed_over),
-            "passed_over_names": listing.passed_over[:NAMES_LISTED],
-        }
+            raise UsageError(f"cannot write to {output} ({error}): choose another folder") from None
+
         notes = {
             "settings": labelling,
             "model": reference.path,
-            "new_release_of_model": new_release,
+            "new_release_of_model": checked.new_release,
+            "device": device,
+            "workers": cores,
+            "files": {
+                "listed": len(listing.files),
+                "passed_over": len(listing.passed_over),
+                "passed_over_names": listing.passed_over[:NAMES_LISTED],
+            },
         }
-        ledger = replace(
-            ledger, notes={**notes, "device": device, "workers": cores, "files": files}
-        )
+        ledger = replace(ledger, notes=notes)
         changes = Changes(listing, ledger, settings)
         if prune:
             unlisted = pc.unique(ledger.entries["source"].filter(changes.unlisted)).to_pylist()
             listing = replace(listing, gone=listing.find_gone(unlisted))
-        if not (changes or (not plain and launch().makes_template)):
+        if not changes and (plain or not launch().makes_template):
             settled = run.settled(run.planned(ledger, listing, {}), listing, Tally())
             if not plan_rewrites(folder, settled):
                 return run.committed(settled, [])
@@ -128,46 +121,33 @@ def label_corpus(
         from pipeline.graph import ClassifyDocuments, build_graph
 
         classify = ClassifyDocuments(reference, launch().device, **options)
-        # Only a local run can know which kernels its device will take.
-        ledger.notes["device"] = (
-            classify.handler.load_model().path if launch().local else launch().device
-        )
+        if launch().local:  # only then can the launcher know which kernels the device will take
+            notes["device"] = classify.handler.load_model().path
         run.hand_over(ledger, listing)
-        build_graph(launch().pipeline, run, len(changes.suspects()[0]) > 0, kept, classify)
+        build_graph(launch().pipeline, run, len(changes.suspects()[0]) > 0, checked.kept, classify)
         del listing, ledger, changes  # a million files need not stay in memory for the whole job
         pa.default_memory_pool().release_unused()
         return _run_graph(launch(), run)
 
 
-def _check(listing: Listing, run: Run, model: str, may_differ: bool) -> tuple[pa.Schema, bool]:
-    """The kept fields' types, and whether the model is a new release of the folder's own."""
-    settings, ledger = run.settings, load_ledger(run.folder, may_differ)
-    check_matches(listing, ledger)
-    known = {} if settings.overwrite else _kept_types(ledger, settings.options)
-    # A call that has worked on one of these files is right, whatever has become of the file since.
-    proven = ledger.labelling == settings.labelling and len(known) == len(settings.options.keep)
-    sources = pa.chunked_array(
-        [*listing.files["source"].chunks, list(map(os.fsencode, listing.unreadable))], pa.binary()
-    )
-    proven = proven and bool((first_index(ledger.entries["source"], sources) >= 0).any())
-    kept = (Listing() if proven else listing).check(settings.options, known=known)
-    if may_differ or ledger.labelling == settings.labelling or not run.folder.units(LABELS):
-        return kept, False
-    if not (new_release := is_new_release(ledger, settings.labelling, model)):
-        check_labelling(ledger, settings.labelling)
-    return kept, new_release
+def _check_keywords(
+    output: str, overwrite: bool, relabel: str | None, workers: int | None, device: str
+) -> None:
+    if not output:
+        raise UsageError("the output path is empty: give a folder")
+    if relabel not in (None, "none", "all"):
+        raise UsageError(Setting("relabel"), " must be none or all")
+    if relabel and overwrite:
+        raise UsageError(
+            Setting("relabel"), " keeps rows, so it cannot go with ", Setting("overwrite")
+        )
+    if workers is not None and workers < 1:
+        raise UsageError(Setting("workers"), " must be 1 or more")
+    if device not in DEVICES:
+        raise UsageError(Setting("device"), f" must be one of {', '.join(DEVICES)}")
 
 
-def _kept_types(ledger: Ledger, options: ReadOptions) -> dict[str, pa.DataType]:
-    """As the folder has them: all its published files have one schema."""
-    published = (one.schema for one in ledger.outputs.values() if one.state is State.PUBLISHED)
-    columns = kept_fields(schema := next(published, pa.schema([])))
-    return {
-        name: schema.field(columns[name]).type for name in options.kept_types() if name in columns
-    }
-
-
-def _run_graph(launch: Any, run: Run) -> dict[str, Any] | None:
+def _run_graph(launch: "Launch", run: Run) -> dict[str, Any] | None:
     result = launch.pipeline.run()
     if not launch.waits:
         return None

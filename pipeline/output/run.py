@@ -23,12 +23,14 @@ from pipeline.output.commit import commit
 from pipeline.output.folder import LEDGER, RUNS, SUCCESS, WAITING, OwnedFolder, waiting_name
 from pipeline.output.inventory import load_ledger, read_receipts, take_stock
 from pipeline.output.rewrite import Rewrite, plan_rewrites, rewrite
+from pipeline.planning.changes import Changes, Comparisons
 from pipeline.planning.comparing import Comparison, compare, still_holds
-from pipeline.planning.diff import Changes, Settings, plan
+from pipeline.planning.diff import plan
 from pipeline.planning.entries import Entry, contents_of, from_table
 from pipeline.planning.ledger import Ledger, Output
 from pipeline.planning.listing import Listing
 from pipeline.planning.replacing import settle
+from pipeline.planning.settings import Settings
 from pipeline.planning.tables import is_in, where, with_column
 from pipeline.planning.units import Unit, units_of
 from pipeline.storage import in_parallel, write_bytes
@@ -85,15 +87,11 @@ class Run:
             self._save(ledger := self.planned(ledger, self._listing(), comparisons))
         yield from units_of(self._own_pieces(ledger))
 
-    def planned(
-        self, ledger: Ledger, listing: Listing, comparisons: dict[bytes, Comparison]
-    ) -> Ledger:
-        if comparisons:
+    def planned(self, ledger: Ledger, listing: Listing, comparisons: Comparisons) -> Ledger:
+        if comparisons:  # the store is asked only about files whose content has turned up elsewhere
             changes = Changes(listing, ledger, self.settings)
-            left = {
-                one.source
-                for one in changes.moves(comparisons, self.settings.options, None).sure.values()
-            }
+            sure, doubtful = changes.moves(comparisons)
+            left = {*(content.source for content in sure.values()), *doubtful.values()}
             listing = replace(
                 listing, gone=listing.gone | listing.find_gone(left - changes.changed)
             )

@@ -77,7 +77,9 @@ class Ledger:
             if outputs.keys().isdisjoint(receipt.outputs):
                 outputs |= receipt.outputs
                 pending.append(receipt.pending)
-        planned = where(self.planned, ~is_in(self.planned["unit"], list(outputs)))
+        planned = where(
+            self.planned, ~is_in(self.planned["unit"], outputs.keys() - self.outputs.keys())
+        )
         return replace(self, outputs=outputs, pending=pa.concat_tables(pending), planned=planned)
 
     def to_bytes(self) -> bytes:

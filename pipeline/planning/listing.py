@@ -19,7 +19,7 @@ from pipeline.formats.values import printable
 from pipeline.planning.entries import FILES_SCHEMA, from_table
 from pipeline.planning.tables import CHUNK_ROWS, first_index, from_parquet, to_parquet, where
 from pipeline.storage import in_parallel, open_file, state_of, store_for
-from pipeline.storage.store import File, Gone, Present, StoreFault, StoreRefusal
+from pipeline.storage.store import File, Gone, Present, StoreOutage, StoreRefusal, Unknown
 
 _FILES_TRIED = 20 * FILES_CHECKED  # if none of so many can be read, the fault is the call's
 _IN_AN_OUTPUT = re.compile(r"(.*)/(labels|rejects|runs)/[^/]+")
@@ -109,11 +109,12 @@ def survey_inputs(inputs: Paths, options: ReadOptions, output: str | None = None
                 inner and inner[2] not in named[-2:] and is_output(inner[1])
             ):
                 continue
-            if not isinstance(file.state, Present):
-                found, unreadable[file.path] = True, file.state.reason
-            elif layout(file.path, options):
+            known = layout(file.path, options)
+            if known and isinstance(file.state, Present):
                 found = True
                 yield file
+            elif isinstance(file.state, Unknown) and (known or _may_be_a_folder(file.path)):
+                found, unreadable[file.path] = True, file.state.reason
             else:
                 passed_over[unknown := printable(file.path)] = None
         if unknown and not found:
@@ -128,9 +129,9 @@ def survey_inputs(inputs: Paths, options: ReadOptions, output: str | None = None
             paths, states = zip(*chunk, strict=True)
             columns = [list(map(os.fsencode, paths)), *zip(*states, strict=True)]
             batches.append(pa.record_batch(columns, FILES_SCHEMA))
+    except StoreOutage:
+        raise
     except OSError as error:
-        if isinstance(error, StoreFault) and not isinstance(error, StoreRefusal):
-            raise
         raise UsageError(f"cannot list the input: {error}") from error
     table = pa.Table.from_batches(batches, FILES_SCHEMA)
     table = where(table, first_index(table["source"], table["source"]) == np.arange(len(table)))
@@ -147,6 +148,10 @@ def as_paths(paths: Paths) -> list[str]:
     if not listed or not all(map(os.fspath, listed)):
         raise UsageError("an input path is empty: give a file, a folder or a pattern")
     return [os.fspath(path) for path in listed]
+
+
+def _may_be_a_folder(path: str) -> bool:
+    return os.path.isdir(path) or "." not in os.path.basename(path)
 
 
 def _whole(files: pa.Table) -> Iterator[Piece]:

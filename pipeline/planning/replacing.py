@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.planning.diff import Settings
 from pipeline.planning.entries import Entry, Scan, contents_of, to_table
 from pipeline.planning.ledger import Ledger
 from pipeline.planning.listing import Listing
+from pipeline.planning.settings import Settings
 from pipeline.planning.tables import first_index, is_in, where
 
-_ROWS_STAY = "its earlier rows stay"
+_OWED = "a run that was stopped left it unfinished, and it is not listed now"
 
 
 class Settled(NamedTuple):
@@ -36,7 +36,7 @@ def accept(ledger: Ledger, prune: bool = False) -> Settled:
 
     accepted, waiting, faults = list[Entry](), list[Entry](), dict[bytes, str]()
     for source, content in arriving.items():
-        own = standing[source].entries if source in standing else []
+        own, arrived = standing[source].entries if source in standing else [], list[Entry]()
         for scan in content.scans:
             name = scan.entries[0].scan
             # Some of its parts may have been accepted before, from a run that was killed.
@@ -47,13 +47,14 @@ def accept(ledger: Ledger, prune: bool = False) -> Settled:
             if any(entry.changed for entry in scan.entries):
                 faults[source] = "the file changed while it was being read"
             elif not leaving or _replaces(whole, leaving, prune):
-                own = [*staying, *whole.entries]
-                faults |= {source: whole.damage} if whole.damage else {}
+                own, arrived = staying, [*arrived, *whole.entries]
+                if whole.damage or not whole.complete:
+                    faults[source] = whole.damage or "some of its parts were not read"
             elif not whole.complete:
                 waiting += scan.entries
             else:
-                faults[source] = f"{_why_refused(whole)}; {_ROWS_STAY}"
-        accepted += own
+                faults[source] = f"{_why_refused(whole)}; its earlier rows stay"
+        accepted += [*own, *arrived]
     tables = [where(entries, ~affected), where(pending, usual), to_table(accepted)]
     return Settled(
         replace(ledger, entries=pa.concat_tables(tables), pending=to_table(waiting)), faults
@@ -62,27 +63,21 @@ def accept(ledger: Ledger, prune: bool = False) -> Settled:
 
 def settle(ledger: Ledger, listing: Listing, settings: Settings) -> Settled:
     """The ledger as a run leaves it, when it has read all that it planned."""
+    fresh = set(pc.unique(ledger.pending["unit"]).to_pylist())
     ledger, faults = accept(ledger, settings.prune)
-    for source in pc.unique(ledger.planned["source"]).to_pylist():
-        faults.setdefault(
-            source, "a run that was stopped left it unfinished, and it is not listed now"
-        )
+    faults = dict.fromkeys(pc.unique(ledger.planned["source"]).to_pylist(), _OWED) | faults
     faults |= {os.fsencode(path): reason for path, reason in listing.unreadable.items()}
     entries, outputs = ledger.entries, ledger.outputs
     leaving = is_in(entries["source"], listing.gone if settings.prune else ())
     if settings.overwrite:
-        old = {unit for unit, one in outputs.items() if settings.redoes(one.state, one.labelling)}
+        old = {unit for unit, output in outputs.items() if settings.redoes(output)} - fresh
         leaving |= is_in(entries["unit"], old) & ~is_in(entries["source"], faults)
         for path in listing.unreadable:
-            leaving &= ~np.asarray(pc.starts_with(entries["source"], os.fsencode(f"{path}/")), bool)
-        outputs = {unit: one._replace(foreign=False) for unit, one in outputs.items()}
-    none = to_table([])
-    return Settled(
-        replace(
-            ledger, outputs=outputs, entries=where(entries, ~leaving), pending=none, planned=none
-        ),
-        faults,
-    )
+            leaving &= ~pc.starts_with(entries["source"], os.fsencode(f"{path}/")).to_numpy()
+        outputs = {unit: output._replace(foreign=False) for unit, output in outputs.items()}
+    entries, none = where(entries, ~leaving), to_table([])
+    ledger = replace(ledger, outputs=outputs, entries=entries, pending=none, planned=none)
+    return Settled(ledger, faults)
 
 
 def _replaces(scan: Scan, leaving: int, prune: bool) -> bool:
@@ -90,11 +85,9 @@ def _replaces(scan: Scan, leaving: int, prune: bool) -> bool:
         return False
     if scan.offset:  # all that leaves is the half-written end of the file, which it has read again
         return not scan.damage or scan.rows >= leaving
-    is_empty = not scan.entries[0].size or not (
-        scan.damage or any(one.rejects for one in scan.entries)
-    )
     if scan.damage or not scan.rows:
-        return prune and is_empty and not scan.rows
+        no_record = not (scan.damage or any(entry.rejects for entry in scan.entries))
+        return prune and (no_record or not scan.entries[0].size)
     # A file that was still being written is not all there yet.
     return scan.version is not None or scan.rows >= leaving
 

@@ -1,6 +1,7 @@
 """Files to batches of documents."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -11,12 +12,14 @@ import pyarrow as pa
 from han_model.errors import UsageError
 from han_model.runtime.threads import usable_cores
 from pipeline.formats import ReadOptions, read_pieces
-from pipeline.formats.options import known_layout
+from pipeline.formats.options import known_layout, layout
 from pipeline.formats.streams import split_rule
 from pipeline.output.folder import new_run_id
-from pipeline.planning.diff import Settings, plan
+from pipeline.planning.diff import plan
+from pipeline.planning.entries import FILES_SCHEMA, Entry, to_table
 from pipeline.planning.ledger import Ledger
 from pipeline.planning.listing import Paths, as_paths, list_inputs
+from pipeline.planning.settings import Settings
 from pipeline.planning.units import Unit, units_of
 from pipeline.stages.batch import DocumentBatch
 from pipeline.storage import store_for
@@ -51,8 +54,14 @@ class ReadUnits(beam.PTransform):
 
 def _plan(_: bytes, inputs: list[str], options: ReadOptions) -> Iterator[Unit]:
     listing = list_inputs(inputs, options)
-    for path, reason in listing.unreadable.items():  # no record would name it
-        raise UsageError(f"cannot read {path}: {reason}")
+    for path, reason in listing.unreadable.items():
+        if not layout(path, options):
+            raise UsageError(f"cannot read {path}: {reason}")
+    # No commit hears of this listing, so a file that cannot be examined is read, and fails there.
+    failing = to_table(Entry(os.fsencode(path)) for path in listing.unreadable)
+    listing = replace(
+        listing, files=pa.concat_tables([listing.files, failing.select(FILES_SCHEMA.names)])
+    )
     settings = Settings(new_run_id(), options, workers=usable_cores())
     return units_of(plan(listing, Ledger(), settings, {}).ledger.planned)
 

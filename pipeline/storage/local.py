@@ -22,15 +22,22 @@ class LocalStore:
         while root and not os.path.lexists(root):  # the part that exists is no pattern
             root = os.path.dirname(root)
         patterns = MATCHED if root == wanted else parse(wanted[len(root) :])
-        return self._walk(self.canonical(root), patterns, set())
+        return self._walk(self.canonical(root), patterns, set(), root)
 
-    def _walk(self, path: str, left: Patterns, seen: set[tuple[str, Patterns]]) -> Iterator[File]:
+    def _walk(
+        self, path: str, left: Patterns, seen: set[tuple[str, Patterns]], name: str
+    ) -> Iterator[File]:
+        """`name` is what led to `path`: a link, perhaps."""
         try:
             status = os.stat(path)
             is_new_folder = stat.S_ISDIR(status.st_mode) and (path, left) not in seen
             entries = sorted(os.scandir(path), key=lambda one: one.name) if is_new_folder else []
         except OSError as error:
-            yield File(path, Unknown(str(error.strerror)))
+            # A file that has gone since its folder was read is simply not there.
+            if os.path.islink(name) or not isinstance(error, FileNotFoundError):
+                # Either may be the name of earlier rows: the link could have replaced a file.
+                own = os.path.join(self.canonical(os.path.dirname(name)), os.path.basename(name))
+                yield from (File(one, Unknown(str(error.strerror))) for one in sorted({own, path}))
             return
         if is_new_folder:
             seen.add((path, left))  # links can lead in a circle
@@ -39,7 +46,7 @@ class LocalStore:
         for entry in entries:
             if below := enter(left, entry.name):
                 inner = self.canonical(entry.path) if entry.is_symlink() else entry.path
-                yield from self._walk(inner, below, seen)
+                yield from self._walk(inner, below, seen, entry.path)
 
     def sizes(self, folder: str) -> dict[str, int]:
         found: dict[str, int] = {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from han_model.checkpoint import Checkpoint, load_checkpoint, shipped_models
 from han_model.errors import UsageError
 from pipeline.storage import read_bytes, store_for
+from pipeline.storage.store import StoreOutage
 
 
 class ModelReference(NamedTuple):
@@ -18,6 +19,10 @@ def open_model(model: str | os.PathLike[str]) -> tuple[ModelReference, Checkpoin
     path = os.fspath(model)
     try:
         checkpoint = load_checkpoint(path, read_bytes)
+    except StoreOutage:
+        raise
+    except UsageError as error:  # it takes a file that cannot be read for a damaged one
+        raise error.__cause__ if isinstance(error.__cause__, StoreOutage) else error from None
     except OSError as error:
         raise UsageError(f"cannot read the model: {error}") from error
     if path not in shipped_models():

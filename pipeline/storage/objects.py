@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 from han_model.errors import UsageError
 from pipeline.storage.patterns import MATCHED, enter, parse
 from pipeline.storage.ranges import decoded, ranged_file
-from pipeline.storage.store import File, Present, StoreFault, StoreRefusal
+from pipeline.storage.store import File, Present, StoreOutage, StoreRefusal
 
 # A larger file waits for its upload on the worker's disk.
 _SPOOLED_BYTES = 32 << 20
@@ -178,7 +178,7 @@ def _os_error(status: int, message: str, path: str) -> OSError:
     if status in (401, 403):
         return StoreRefusal(errno.EACCES, message, path)
     # A conflict is with the object's own state: it has been archived, say.
-    return (OSError if status == 409 else StoreFault)(errno.EIO, message, path)
+    return (OSError if status == 409 else StoreOutage)(errno.EIO, message, path)
 
 
 def _split(path: str) -> tuple[str, str]:

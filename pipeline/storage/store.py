@@ -6,7 +6,11 @@ from typing import BinaryIO, NamedTuple, Protocol
 
 
 class StoreFault(OSError):
-    """The store failed or could not be reached, which says nothing about the file."""
+    """Says nothing about the file that was asked for."""
+
+
+class StoreOutage(StoreFault):
+    """The store has failed, or cannot be reached."""
 
 
 class StoreRefusal(StoreFault, PermissionError):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from pipeline.monitoring.drift import find_drift
-from pipeline.output.commit import earlier_records
 from pipeline.output.folder import Folder
+from pipeline.output.record import earlier_records
 from tests.support import random_checkpoint, read_rows, records, run_records, write_jsonl
 
 EVEN = {"a": 0.5, "b": 0.5}

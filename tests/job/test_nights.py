@@ -111,8 +111,9 @@ def test_a_bad_new_version_leaves_the_old_rows(
     with monkeypatch.context() as patch:
         if fault == "denied":
             deny(patch, LocalStore, "open", file)
-        for _ in range(2):
-            status, printed, _ = night()
+        # Only an empty file is one to prune.
+        for flags in [], ["--prune"] * (fault not in ("empty", "no records")):
+            status, printed, _ = night(*flags)
             assert (status, "a.jsonl.gz" in printed, read_rows(output)) == (3, True, before)
 
     file.unlink()

@@ -123,6 +123,29 @@ def test_building_a_pipeline_changes_nothing(label, corpus, output, tiny_model):
     assert read_ids(output) == ["new0", "new1"]
 
 
+def test_two_readers_share_a_folder_and_name_what_they_cannot_read(corpus, output, tiny_model):
+    write_jsonl(corpus / "a.jsonl", records(2))
+    (corpus / "link.jsonl").symlink_to(corpus / "away.jsonl")
+    with new_pipeline() as pipeline:
+        readers = [
+            pipeline | name >> ReadDocuments(corpus, text_fields=(name,))
+            for name in ("text", "label")
+        ]
+        _ = readers | beam.Flatten() | ClassifyDocuments(tiny_model) | WriteLabels(output, True)
+    assert read_ids(output) == ["d0", "d0", "d1", "d1"]
+    assert list(run_records(output)[0]["damaged_files"]) == [
+        str(corpus / f"{n}.jsonl") for n in ("away", "link")
+    ]
+
+
+def test_the_command_carries_on_where_the_transforms_ended(label, corpus, output, tiny_model):
+    write_jsonl(corpus / "a.jsonl", records(2))
+    with new_pipeline() as pipeline:
+        _ = pipeline | ReadDocuments(corpus) | ClassifyDocuments(tiny_model) | WriteLabels(output)
+    write_jsonl(corpus / "a.jsonl", [*records(2), *records(1, prefix="new")])
+    assert (label()["counts"]["read"], read_ids(output)) == (1, ["d0", "d1", "new0"])
+
+
 def test_no_stage_depends_on_an_inferred_type(label, corpus, output, tmp_path, tiny_model):
     write_jsonl(corpus / "a.jsonl", records(3))
     label(beam_options=["--no_pipeline_type_check"])

@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from pipeline.planning.comparing import Comparison
-from pipeline.planning.diff import Settings, plan
+from pipeline.planning.diff import plan
 from pipeline.planning.entries import FILES_SCHEMA, Content, Entry, from_table, to_table
 from pipeline.planning.ledger import Ledger, Output, State
 from pipeline.planning.listing import Listing
 from pipeline.planning.replacing import accept
+from pipeline.planning.settings import Settings
 
 SETTINGS = Settings("tonight", labelling={"model": "m"})
 
