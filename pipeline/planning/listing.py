@@ -3,7 +3,6 @@
 import functools
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -17,12 +16,13 @@ from pipeline.formats.reader import FILES_CHECKED
 from pipeline.formats.records import Collector
 from pipeline.formats.values import printable
 from pipeline.planning.entries import FILES_SCHEMA, from_table
-from pipeline.planning.tables import CHUNK_ROWS, first_index, from_parquet, to_parquet, where
+from pipeline.planning.tables import first_index, from_parquet, to_parquet, where
 from pipeline.storage import in_parallel, open_file, state_of, store_for
 from pipeline.storage.store import File, Gone, Present, StoreOutage, StoreRefusal, Unknown
 
 _FILES_TRIED = 20 * FILES_CHECKED  # if none of so many can be read, the fault is the call's
-_IN_AN_OUTPUT = re.compile(r"(.*)/(labels|rejects|runs)/[^/]+")
+# So few files become Python objects at once that the garbage collector never has to look at them.
+_FILES_AT_ONCE = 1000
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -97,17 +97,19 @@ def survey_inputs(inputs: Paths, options: ReadOptions, output: str | None = None
     passed_over: dict[str, None] = {}
     unreadable, unmatched = {}, []
 
-    @functools.cache
-    def is_output(folder: str) -> bool:
+    @functools.lru_cache(maxsize=64)
+    def is_output(parent: str, wanted: str) -> bool:
+        folder, _, name = parent.rpartition("/")
+        if output and f"{parent}/".startswith(f"{output}/"):
+            return True
+        if name not in ("labels", "rejects", "runs") or name in wanted.split("/")[-2:]:
+            return False
         return isinstance(state_of(f"{folder}/_han/ledger"), Present)
 
     def readable(wanted: str) -> Iterator[File]:
-        unknown, found, named = None, False, wanted.split("/")
+        unknown, found = None, False
         for file in store_for(wanted).find(wanted):
-            inner = _IN_AN_OUTPUT.fullmatch(file.path)
-            if (output and file.path.startswith(output + "/")) or (
-                inner and inner[2] not in named[-2:] and is_output(inner[1])
-            ):
+            if is_output(file.path.rpartition("/")[0], wanted):
                 continue
             known = layout(file.path, options)
             if known and isinstance(file.state, Present):
@@ -125,7 +127,7 @@ def survey_inputs(inputs: Paths, options: ReadOptions, output: str | None = None
     files = itertools.chain.from_iterable(map(readable, as_paths(inputs)))
     batches = []
     try:
-        while chunk := list(itertools.islice(files, CHUNK_ROWS)):
+        while chunk := list(itertools.islice(files, _FILES_AT_ONCE)):
             paths, states = zip(*chunk, strict=True)
             columns = [list(map(os.fsencode, paths)), *zip(*states, strict=True)]
             batches.append(pa.record_batch(columns, FILES_SCHEMA))

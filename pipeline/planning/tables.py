@@ -47,7 +47,7 @@ def first_index(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
     """Where each value first occurs, or -1. One hash table of all would be thrice their size."""
     found = np.full(len(values), -1, np.int32)
     step = max(CHUNK_ROWS, len(among) // 8 + 1)
-    for start in range(0, len(among), step):
+    for start in range(0, len(among) if len(values) else 0, step):
         within = pc.index_in(values, among[start : start + step]).fill_null(-1).to_numpy()
         found = np.where((found < 0) & (within >= 0), within + start, found)
     return found

@@ -6,6 +6,9 @@ from fnmatch import fnmatchcase
 # tuple has matched, and takes every visible file from there down.
 Patterns = frozenset[tuple[str, ...]]
 MATCHED: Patterns = frozenset({()})
+_NONE: Patterns = frozenset()
+# Dot files, and markers such as _SUCCESS. Only a pattern that starts alike takes them.
+_HIDDEN = (".", "_")
 
 
 def parse(pattern: str) -> Patterns:
@@ -15,8 +18,8 @@ def parse(pattern: str) -> Patterns:
 
 def enter(patterns: Patterns, name: str) -> Patterns:
     """What is left to match below the file or folder of this name. Empty if nothing there can."""
-    if patterns == MATCHED:
-        return frozenset() if _is_hidden(name) else MATCHED
+    if patterns is MATCHED:
+        return _NONE if name.startswith(_HIDDEN) else MATCHED
     left: set[tuple[str, ...]] = set()
     for pattern in patterns:
         wanted, rest = pattern[0] if pattern else "*", pattern[1:]
@@ -24,11 +27,6 @@ def enter(patterns: Patterns, name: str) -> Patterns:
             left |= enter(frozenset({rest}), name)
             wanted, rest = "*", pattern
         fits = name == wanted or fnmatchcase(name, wanted)
-        if fits and (_is_hidden(wanted) or not _is_hidden(name)):
+        if fits and (wanted.startswith(_HIDDEN) or not name.startswith(_HIDDEN)):
             left.add(rest)
-    return frozenset(left)
-
-
-def _is_hidden(name: str) -> bool:
-    """Dot files, and markers such as _SUCCESS. Only a pattern that starts alike takes them."""
-    return name.startswith((".", "_"))
+    return MATCHED if left == MATCHED else frozenset(left)
