@@ -17,12 +17,14 @@ class Extent(NamedTuple):
     digest: int
     head: int | None  # the hash of the file's first bytes or first row, if the reader saw them
     settled: int  # records from here on may be half-written, and are read again if the file grows
+    rule: str  # by which the file was split
 
 
 class Trace:
     """A reader's running `Extent`."""
 
     def __init__(self, position: int) -> None:
+        self.rule = ""
         self.head: int | None = None
         self.restart(position)
 
@@ -42,4 +44,4 @@ class Trace:
 
     def extent(self) -> Extent:
         settled = self.stop if self._settled is None else self._settled
-        return Extent(self.start, self.stop, self._hash.intdigest(), self.head, settled)
+        return Extent(self.start, self.stop, self._hash.intdigest(), self.head, settled, self.rule)

@@ -11,7 +11,7 @@ from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Sample, no_such_field
 from pipeline.formats.options import Opener, Piece, ReadOptions, known_layout
 from pipeline.formats.records import Collector, Reason, Records
-from pipeline.formats.streams import HEAD_BYTES, Damage, Stream
+from pipeline.formats.streams import HEAD_BYTES, Damage, Stream, split_rule
 from pipeline.formats.values import common_type, is_text, printable, storable
 from pipeline.storage.store import StoreFault
 
@@ -99,6 +99,7 @@ def _read(piece: Piece, opener: Opener, trace: Trace, out: Collector) -> Iterato
     damage = None
     try:
         how = known_layout(piece.source, out.options)
+        trace.rule = split_rule(how)
         if how.splitting != "whole" or piece.part == 0:
             with opener(piece.source) as file:
                 if how.format == "parquet":

@@ -75,7 +75,8 @@ class Stream:
         self._file = file
         self._window: bytearray
         self._start_at(0)
-        trace.restart(0)
+        if trace.start:  # the head is read first, wherever the piece starts
+            trace.restart(0)
         trace.head = xxh3_64_intdigest(self.peek(HEAD_LENGTH))
         if self.peek(3) == codecs.BOM_UTF8:
             self.skip(3)

@@ -1,8 +1,7 @@
 """Writing a unit's files, and the receipt that says what they hold."""
 
 import os
-from collections import Counter, defaultdict
-from typing import Any
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from pipeline.planning.entries import Entry, to_table
 from pipeline.planning.ledger import Labelling, Ledger, Output, State
 
 RECEIPT = "receipt"
+_COUNTS = ("rows", "rejects", "open_rows", "open_rejects")
 
 
 class UnitWriter:
@@ -29,7 +29,7 @@ class UnitWriter:
         self._tally = Tally()
         self._extents: dict[str, Extent] = {}
         self._damaged: dict[str, str] = {}
-        self._counts: dict[str, Counter[str]] = defaultdict(Counter)  # an entry's, by source
+        self._counts = {name: Counter[str]() for name in _COUNTS}  # by source
 
     def write(self, records: Records, results: pa.RecordBatch) -> None:
         rows, rejects = label_rows(records, results), records.rejects
@@ -97,6 +97,5 @@ class UnitWriter:
         extent, damage, name = self._extents[source], self._damaged.get(source), printable(source)
         if damage and extent.stop <= max(extent.start, entry.offset):  # it got nowhere
             extent = extent._replace(start=entry.offset, stop=entry.offset, settled=entry.offset)
-        found: dict[str, Any] = {count: of[name] for count, of in self._counts.items()}
-        version = None if damage or entry.changed else entry.version
-        return entry._replace(**extent._asdict(), **found, damage=damage, version=version)
+        counts = [of.get(name, 0) for of in self._counts.values()]
+        return entry.as_read(extent, counts, damage)

@@ -145,6 +145,7 @@ def _missing_parts(scan: Scan, file: Entry) -> list[Entry]:
 def _confirmed(content: Content, file: Entry, found: Comparison) -> list[Entry]:
     """The entries, now that the file is known to hold just what they were read from."""
     known: dict[str, Any] = dict(zip(Entry._fields[1:4], file[1:4], strict=True))
-    known |= found.whole._asdict() if found.whole else {}
+    if found.whole:
+        known |= found.whole._replace(rule=content.entries[0].rule)._asdict()
     earlier = [entry for scan in content.scans[:-1] for entry in scan.entries]
     return [*earlier, *(entry._replace(**known) for entry in content.last.entries)]

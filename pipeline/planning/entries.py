@@ -16,6 +16,7 @@ from xxhash import xxh3_64_hexdigest
 
 from pipeline.formats import Piece
 from pipeline.formats.digests import Span
+from pipeline.formats.extents import Extent
 from pipeline.planning.tables import CHUNK_ROWS
 
 
@@ -31,13 +32,13 @@ class Entry(NamedTuple):
     parts: int = 1
     scan: str = ""  # the run that began it
     unit: str = ""
-    # What a worker found. The first five are an `Extent`; format 1 had no digests.
+    # What a worker found. The first six are an `Extent`; format 1 had no digests.
     start: int = 0
     stop: int = 0
     digest: int | None = None
     head: int | None = None
     settled: int = 0
-    rule: str = ""  # by which the file was split
+    rule: str = ""
     rows: int = 0
     rejects: int = 0
     open_rows: int = 0  # those of the rows that come from `settled` or later
@@ -47,6 +48,12 @@ class Entry(NamedTuple):
     # What has happened since.
     cut: bool = False  # a later scan has read the open records again
     labelled_as: bytes | None = None  # the `source` in the rows, if the file has moved
+
+    def as_read(self, extent: Extent, counts: list[int], damage: str | None) -> "Entry":
+        """`counts` are from `rows` on. For a million small files, `_replace` would be too slow."""
+        planned = self[: self._fields.index("start")]
+        entry = Entry(*planned, *extent, *counts, damage, self.changed)  # type: ignore[arg-type,call-arg]
+        return entry._replace(version=None) if damage or self.changed else entry
 
     def piece(self) -> Piece:
         source = os.fsdecode(self.source)

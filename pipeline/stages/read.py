@@ -12,8 +12,7 @@ import pyarrow as pa
 from han_model.errors import UsageError
 from han_model.runtime.threads import usable_cores
 from pipeline.formats import ReadOptions, read_pieces
-from pipeline.formats.options import known_layout, layout
-from pipeline.formats.streams import split_rule
+from pipeline.formats.options import layout
 from pipeline.output.folder import new_run_id
 from pipeline.planning.diff import plan
 from pipeline.planning.entries import FILES_SCHEMA, Entry, to_table
@@ -84,10 +83,9 @@ def read_unit(unit: Unit, options: ReadOptions, kept: pa.Schema) -> Iterator[Doc
             yield DocumentBatch(replace(unit, entries=[]), index, False, records, options)
             index, records = index + 1, following
     entries = [
-        entry._replace(
-            rule=split_rule(known_layout(piece.source, options)),
-            changed=versions.get(piece.source, entry.version) != entry.version,
-        )
+        entry
+        if versions.get(piece.source, entry.version) == entry.version
+        else entry._replace(changed=True)
         for entry, piece in zip(unit.entries, pieces, strict=True)
     ]
     yield DocumentBatch(replace(unit, entries=entries), index, True, records, options)
