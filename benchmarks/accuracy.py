@@ -101,8 +101,8 @@ def fasttext(task: Task) -> Labels:
     return task.tuned(list(itertools.product([passes, 3 * passes], [1, 2])), run)
 
 
-# A teacher would hide the variants' differences, and the unfused ones are slow.
-_variant = partial(han, teacher=False, max_rounds=8)
+# Distillation would hide the variants' differences, and the unfused ones are slow.
+_variant = partial(han, distillation=False, max_rounds=8)
 
 METHODS = {
     "han": han,

@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from han_model.errors import UsageError
 from han_model.text.punkt import Punkt
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES = "config.json", "weights.safetensors", "vocabulary.json", "punkt.json"
 CONFIG, WEIGHTS, VOCABULARY, PUNKT = FILES
 _PRETRAINED = Path(__file__).parent / "pretrained"
@@ -77,6 +77,13 @@ class Checkpoint:
     multi_label: bool = False
     calibration: Calibration = field(default_factory=Calibration)
     training: dict[str, Any] = field(default_factory=dict, repr=False)
+    scored: bool = False  # the labels are the levels of a scale
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def minds_unknown_words(self) -> bool:
+        """Whether it respells them, and abstains where all are. Format 1 must keep its rows."""
+        return self.format_version > 1
 
     def files(self) -> dict[str, bytes]:
         """The folder's files by name. The config, which vouches for the others, comes last."""
@@ -95,10 +102,11 @@ class Checkpoint:
 
     def _behaviour(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": self.format_version,
             "shape": dataclasses.asdict(self.shape),
             "labels": self.labels,
             "multi_label": self.multi_label,
+            **({"scored": self.scored} if self.format_version > 1 else {}),
             "calibration": dataclasses.asdict(self.calibration),
             "sha256": {name: _sha256(content) for name, content in self._data_files.items()},
         }
@@ -148,9 +156,9 @@ def load_checkpoint(
 
 
 def _parse(config: dict[str, Any], files: dict[str, bytes]) -> Checkpoint:
-    if config["format_version"] != FORMAT_VERSION:
+    if config["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise UsageError(
-            f"it has format {config['format_version']} and this release reads format "
+            f"it has format {config['format_version']} and this release reads formats up to "
             f"{FORMAT_VERSION}; upgrade han-pipeline"
         )
     for name, content in files.items():
@@ -166,6 +174,8 @@ def _parse(config: dict[str, Any], files: dict[str, bytes]) -> Checkpoint:
         config["multi_label"],
         Calibration(**config["calibration"]),
         config["training"],
+        config["format_version"] > 1 and config["scored"],
+        config["format_version"],
     )
     # The hash must follow the stored bytes, however a later library would write them.
     vars(checkpoint)["_data_files"] = files

@@ -36,7 +36,9 @@ class Classifier:
     def __init__(self, checkpoint: Checkpoint, device: str = "auto") -> None:
         self.checkpoint, self.device = checkpoint, choose_device(device)
         self.labels = checkpoint.labels
-        self.segment = Segmenter(checkpoint.punkt, checkpoint.vocabulary)
+        self.segment = Segmenter(
+            checkpoint.punkt, checkpoint.vocabulary, checkpoint.minds_unknown_words
+        )
         with use_one_core():
             self.network = FrozenHan(Han.from_checkpoint(checkpoint).to(self.device))
         self.summarise = Summariser(checkpoint)
@@ -56,7 +58,7 @@ class Classifier:
     def predict(self, texts: Iterable[str], **options: Any) -> list[Prediction]:
         """One prediction a text, in order. `options` are those of `SummaryOptions`.
 
-        A text without words gets the label None.
+        A text without a known word gets the label None.
         """
         if isinstance(texts, str):
             raise TypeError("predict takes a list of texts: write predict([text])")

@@ -36,6 +36,7 @@ class Prediction:
 
     label: str | None
     confidence: float | None
+    score: float | None
     labels: list[str] | None
     scores: list[Item]
     top_sentences: list[Item] | None
@@ -78,7 +79,8 @@ class Prediction:
         return isinstance(other, Prediction) and self.__reduce__() == other.__reduce__()
 
     def __repr__(self) -> str:
-        return f"Prediction(label={self.label!r}, confidence={self.confidence!r})"
+        score = f", score={self.score!r}" if "score" in self._names else ""
+        return f"Prediction(label={self.label!r}, confidence={self.confidence!r}{score})"
 
 
 def predictions(texts: list[str], batch: pa.RecordBatch) -> list[Prediction]:

@@ -29,6 +29,7 @@ class Figure(NamedTuple):
     name: str | None
     verdict: str
     confidence: float | None
+    likeliest: str | None  # the label that the confidence is of
     favoured: str | None  # what a positive contribution speaks for
     opposed: str | None
     lines: list[Line]
@@ -44,14 +45,17 @@ class _Word(NamedTuple):
 def draw(row: Row, text: str | None, name: str | None = None, longest: int | None = None) -> Figure:
     """Shows as much as the row holds. `longest` bounds the characters of a line."""
     scores, top_words = row["scores"], row.get("top_words") or []
-    favoured = scores[0]["label"] if scores else None
+    likeliest = favoured = scores[0]["label"] if scores else None
     opposed = scores[1]["label"] if len(scores) > 1 else None
     verdict = "no label" if row["label"] is None else row["label"]
     if row.get("labels") is not None:
         verdict, opposed = ", ".join(row["labels"]) or "no label", f"not {favoured}"
+    if "score" in row:
+        verdict = "no score" if row["score"] is None else f"score {row['score']:.3g}"
+        favoured, opposed = "higher", "lower"
     lines = list(_lines(row, text, longest))
     words = [_clip(word["text"], longest and longest // 20) for word in top_words]
-    return Figure(name, verdict, row["confidence"], favoured, opposed, lines, words)
+    return Figure(name, verdict, row["confidence"], likeliest, favoured, opposed, lines, words)
 
 
 def _lines(row: Row, text: str | None, longest: int | None) -> Iterator[Line]:

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import optimize
 
 from han_model.checkpoint import Calibration
-from han_model.evaluation.metrics import log_loss, micro_f1, truth_of
+from han_model.evaluation.metrics import log_loss, micro_f1, spearman, truth_of
 from han_model.summary.labels import choose_labels, probabilities
+from han_model.summary.scale import Scale
 from han_model.text.batch import Batch
 
 _THRESHOLDS = np.arange(0.2, 0.61, 0.05)  # the candidates for a multi-label model
@@ -42,12 +43,15 @@ class Validation(NamedTuple):
     documents: Batch
     targets: np.ndarray
     multi_label: bool
+    scale: Scale | None = None
 
     def score(self, logits: np.ndarray) -> tuple[float, float]:
-        """The micro F1 and the log loss, once calibrated."""
-        _, targets, multi_label = self
+        """The micro F1, or on a scale Spearman's correlation, and the log loss, once calibrated."""
+        _, targets, multi_label, scale = self
         calibration = calibrate(logits, targets, multi_label)
         logits = logits / calibration.temperature
-        chosen = choose_labels(probabilities(logits, multi_label), multi_label, calibration)
-        truth = truth_of(targets, multi_label)
-        return micro_f1(chosen, truth), log_loss(logits, targets, multi_label)
+        scores, loss = probabilities(logits, multi_label), log_loss(logits, targets, multi_label)
+        if scale:
+            return spearman(scale.score(scores), scale.score(targets)), loss
+        chosen = choose_labels(scores, multi_label, calibration)
+        return micro_f1(chosen, truth_of(targets, multi_label)), loss

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from han_model.classifier import Classifier, to_arrow
+from han_model.errors import Setting, UsageError
 from han_model.runtime.threads import on_every_core
 from han_model.summary.labels import choose_labels, probabilities
 from han_model.summary.options import SummaryOptions
@@ -67,6 +68,8 @@ def _rank_batch(classifier: Classifier, texts: list[str], first: int) -> Iterato
 
 def measure_faithfulness(classifier: Classifier, texts: list[str]) -> dict[str, Any]:
     """For each ranking, what cutting its top three out of the text does to the label."""
+    if classifier.checkpoint.scored:
+        raise UsageError(Setting("faithfulness"), " counts changed labels, so it is not for scores")
     ranked, rows = list(rank_sentences(classifier, texts)), []
     own = np.arange(len(ranked)), [one.label for one in ranked]
     for name in RANKINGS if ranked else ():

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from han_model.checkpoint import Calibration
 from han_model.summary.labels import choose_labels, probabilities
@@ -11,6 +11,7 @@ from han_model.summary.labels import choose_labels, probabilities
 _BINS = 15  # of confidence, for the calibration error
 _CONFIDENCES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # the rows of the coverage table
 _CONFUSIONS = 10  # the commonest are listed
+_LEVEL = 0.95  # of an interval
 
 
 def log_loss(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> float:
@@ -28,28 +29,63 @@ def micro_f1(chosen: np.ndarray, truth: np.ndarray) -> float:
     return float(2 * (chosen & truth).sum() / max(chosen.sum() + truth.sum(), 1))
 
 
+def spearman(scores: np.ndarray, values: np.ndarray) -> float:
+    """The correlation of their ranks; 0 where either never varies."""
+    varied = np.ptp(scores) > 0 and np.ptp(values) > 0
+    return float(stats.spearmanr(scores, values).statistic) if varied else 0.0
+
+
+def share_interval(share: float, documents: int) -> tuple[float, float]:
+    """Wilson's, which stays wide where every one of a few answers was right."""
+    found = stats.binomtest(round(share * documents), documents).proportion_ci(_LEVEL, "wilson")
+    return float(found.low), float(found.high)
+
+
+def spearman_interval(correlation: float, documents: int) -> tuple[float, float]:
+    """By Fisher's transform, with Bonett and Wright's variance."""
+    centre = np.arctanh(np.clip(correlation, -0.999, 0.999))
+    deviation = ((1 + correlation**2 / 2) / max(documents - 3, 1e-3)) ** 0.5
+    low, high = np.tanh(stats.norm.interval(_LEVEL, centre, deviation))
+    return float(min(low, correlation)), float(max(high, correlation))
+
+
+def evaluate_scores(scores: np.ndarray, values: np.ndarray) -> dict[str, Any]:
+    """For a score model. The baseline is the error of always giving the median."""
+    return {
+        "documents": len(scores),
+        "mean_absolute_error": float(np.abs(scores - values).mean()),
+        "baseline_error": float(np.abs(np.median(values) - values).mean()),
+        "spearman": spearman(scores, values),
+    }
+
+
 def evaluate(
     logits: np.ndarray,
     targets: np.ndarray,
     classes: list[str],
     multi_label: bool,
     calibration: Calibration,
+    answered: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """Scores for calibrated logits. Classes past the logits' columns are unknown to the model."""
+    """Scores for calibrated logits. Classes past the logits' columns are unknown to the model.
+
+    A document that is not `answered` has no label and no confidence.
+    """
+    answered = np.ones(len(logits), bool) if answered is None else answered
     scores = probabilities(logits, multi_label)
     unknown = ((0, 0), (0, len(classes) - logits.shape[1]))
-    chosen = np.pad(choose_labels(scores, multi_label, calibration), unknown)
+    chosen = np.pad(choose_labels(scores, multi_label, calibration), unknown) & answered[:, None]
     truth = truth_of(targets, multi_label)
     hits, given, support = (chosen & truth).sum(0), chosen.sum(0), truth.sum(0)
     f1 = 2 * hits / np.maximum(given + support, 1)
-    confidence, best = scores.max(1), logits.argmax(1)
-    right = truth[np.arange(len(best)), best]
+    confidence, best = scores.max(1) * answered, logits.argmax(1)
+    right = truth[np.arange(len(best)), best] & answered
     return {
         "documents": len(logits),
         "accuracy": float((chosen == truth).all(1).mean()),
         "micro_f1": micro_f1(chosen, truth),
         "macro_f1": float(f1[given + support > 0].mean()) if (given + support).any() else 0.0,
-        "calibration_error": _calibration_error(confidence, right),
+        "calibration_error": calibration_error(confidence, right),
         "classes": [
             {
                 "label": name,
@@ -73,7 +109,7 @@ def evaluate(
     }
 
 
-def _calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     """The mean gap between the best label's confidence and its accuracy, over equal bins."""
     bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))

@@ -5,22 +5,50 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from han_model.checkpoint import Checkpoint
 from han_model.classifier import Classifier
 from han_model.errors import Setting, UsageError
-from han_model.evaluation.metrics import evaluate
-from han_model.evaluation.targets import MAX_CLASSES, Examples, make_targets
+from han_model.evaluation.metrics import evaluate, evaluate_scores
+from han_model.evaluation.targets import MAX_CLASSES, Examples, make_targets, parse_label, value_of
 from han_model.runtime.threads import on_every_core
+from han_model.summary.labels import probabilities
+from han_model.summary.scale import Scale
+
+_Labels = list[str | None]
 
 
 def score_model(classifier: Classifier, examples: Examples) -> dict[str, Any]:
-    def infer(example: tuple[pa.StringArray, list[str | None]]) -> tuple[np.ndarray, list[Any]]:
-        batch = classifier.segment(example[0]).batch
-        worded = zip(example[1], np.diff(batch.document_offsets), strict=True)
-        return classifier.infer(batch).logits, [label if size else None for label, size in worded]
+    def infer(example: tuple[pa.StringArray, _Labels]) -> tuple[np.ndarray, np.ndarray, _Labels]:
+        segments = classifier.segment(example[0])
+        worded = zip(example[1], np.diff(segments.batch.document_offsets), strict=True)
+        labels = [label if size else None for label, size in worded]
+        answered = classifier.summarise.count_words(segments)[2]
+        return classifier.infer(segments.batch).logits, answered, labels
 
     results = list(on_every_core(infer, examples()))
+    labels = [label for *_, some in results for label in some]
+    if not any(map(parse_label, set(labels))):
+        raise UsageError("no document has a label: name its field with ", Setting("label_field"))
+    logits, answered = (np.concatenate([result[part] for result in results]) for part in (0, 1))
     model = classifier.checkpoint
-    targets = make_targets([label for _, labels in results for label in labels], model.labels)
+    scores = (_of_scores if model.scored else _of_labels)(model, logits, answered, labels)
+    return {**scores, "left_out": len(labels) - scores["documents"]}
+
+
+def _of_scores(
+    model: Checkpoint, logits: np.ndarray, answered: np.ndarray, labels: _Labels
+) -> dict[str, Any]:
+    values = np.array([value_of(parse_label(label)) for label in labels])
+    if not (scored := answered & ~np.isnan(values)).any():
+        raise UsageError("the model knows no word of any labelled document")
+    scores = Scale(model.labels).score(probabilities(logits[scored], False))
+    return evaluate_scores(scores, values[scored])
+
+
+def _of_labels(
+    model: Checkpoint, logits: np.ndarray, answered: np.ndarray, labels: _Labels
+) -> dict[str, Any]:
+    targets = make_targets(labels, model.labels)
     unknown = targets.classes[len(model.labels) :]
     if not targets.examples()[: len(model.labels)].any() or len(unknown) > MAX_CLASSES:
         raise UsageError(
@@ -33,9 +61,6 @@ def score_model(classifier: Classifier, examples: Examples) -> dict[str, Any]:
     if not one_each and not model.multi_label:
         raise UsageError("the input has several labels a document, but the model gives one")
     scored = np.flatnonzero(targets.labelled)
-    logits = np.vstack([logits for logits, _ in results])[scored]
-    return {
-        **evaluate(logits, targets[scored], targets.classes, model.multi_label, model.calibration),
-        "left_out": len(targets.labelled) - len(scored),
-        "unknown_labels": unknown,
-    }
+    kind = targets.classes, model.multi_label, model.calibration
+    scores = evaluate(logits[scored], targets[scored], *kind, answered[scored])
+    return {**scores, "unknown_labels": unknown}

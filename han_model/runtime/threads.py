@@ -32,20 +32,36 @@ def on_every_core(work: Callable[[_In], _Out], batches: Iterable[_In]) -> Iterat
         yield from (future.result() for future in running)
 
 
-@contextlib.contextmanager
-def use_one_core() -> Iterator[None]:
+def use_one_core() -> contextlib.AbstractContextManager[None]:
     """Within the block, PyTorch computes on the calling thread only.
 
     Its own threads would compete with ours, and once they exist a forked child hangs on them.
-    `torch.set_num_threads` also sets the default for threads yet to start, so this uses the
+    """
+    return _use_threads(1)
+
+
+@contextlib.contextmanager
+def within_quota() -> Iterator[None]:
+    """PyTorch and BLAS start a thread for each of the host's cores, even under a CPU quota."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    threads = min(torch.get_num_threads(), usable_cores())
+    with threadpool_limits(threads, "blas"), _use_threads(threads):
+        yield
+
+
+@contextlib.contextmanager
+def _use_threads(count: int) -> Iterator[None]:
+    """`torch.set_num_threads` also sets the default for threads yet to start, so this uses the
     per-thread settings of OpenMP and MKL instead.
     """
     import torch
 
     threads = torch.get_num_threads()  # this also applies PyTorch's default to a new thread
     set_openmp, set_mkl = _thread_setters()
-    set_openmp(1)
-    mkl_threads = set_mkl(1)
+    set_openmp(count)
+    mkl_threads = set_mkl(count)
     try:
         yield
     finally:

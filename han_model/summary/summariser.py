@@ -11,6 +11,7 @@ from han_model.summary import selection
 from han_model.summary.columns import lists, numbers, strings, structs
 from han_model.summary.labels import choose_labels, probabilities
 from han_model.summary.options import SummaryOptions
+from han_model.summary.scale import Scale
 from han_model.text.batch import Batch, offsets_of, ranges
 from han_model.text.characters import utf8_arrays
 from han_model.text.segmenter import Segments
@@ -56,6 +57,16 @@ class Summariser:
         self._label_text, bounds = utf8_arrays(pa.array(checkpoint.labels, pa.string()))
         self._label_spans = np.stack([bounds[:-1], bounds[1:]], 1).astype(np.int32)
         self._multi_label, self._calibration = checkpoint.multi_label, checkpoint.calibration
+        self._scale = Scale(checkpoint.labels) if checkpoint.scored else None
+        self._needs_a_known_word = checkpoint.minds_unknown_words
+
+    def count_words(self, segments: Segments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each document's words, the share that is unknown, and whether it can have a label."""
+        bounds = segments.batch.word_offsets()
+        words, unknown = selection.count_unknown(segments.keys, segments.written_ids, bounds)
+        if self._needs_a_known_word:
+            return words, unknown, (words > 0) & (unknown < 1)
+        return words, unknown, bounds[1:] > bounds[:-1]
 
     def __call__(
         self, segments: Segments, inference: Inference, options: SummaryOptions
@@ -66,14 +77,17 @@ class Summariser:
         scores = probabilities(inference.logits, self._multi_label)
         best = _top_classes(inference.logits)
         best_scores = scores[np.arange(batch.documents)[:, None], best]
-        confidence = best_scores[:, 0]
-        labelled = worded & (confidence >= options.min_confidence)
+        words, unknown, legible = self.count_words(segments)
+        confidence = best_scores[:, 0] * legible
+        labelled = legible & (confidence >= options.min_confidence)
         columns = {
             "label": self._names(best[:, 0].copy(), labelled),
             "confidence": numbers(confidence, worded),
         }
+        if self._scale:
+            columns["score"] = numbers(self._scale.score(scores).astype(np.float32), legible)
         if self._multi_label:
-            chosen = choose_labels(scores, True, self._calibration) & worded[:, None]
+            chosen = choose_labels(scores, True, self._calibration) & legible[:, None]
             sure = chosen & (scores >= options.min_confidence)
             names = self._names(_best_first(sure, inference.logits)[1])
             columns["labels"] = lists(offsets_of(sure.sum(1)), names)
@@ -83,23 +97,30 @@ class Summariser:
         columns["scores"] = lists(offsets_of(worded * best.shape[1]), ranked)
         if options.attention != "none":
             reasons = _Reasons(segments, inference)
-            over_rival = not self._multi_label and best.shape[1] > 1
-            terms = selection.leads(inference.evidence, offsets, best, over_rival)
+            terms = self._leads(inference.evidence, offsets, best)
             count = options.top_sentences
             if self._multi_label:
                 chosen[worded, best[worded, 0]] = True  # `label` has reasons, even if unchosen
                 top = reasons.top_of_each_label(count, chosen, self._names)
             else:
-                isolated = selection.leads(inference.isolated, offsets, best, over_rival)
-                top = reasons.top_sentences(count, terms, isolated)
+                isolated = self._leads(inference.isolated, offsets, best)
+                # A score is decided by what pulls it down as much as by what pulls it up.
+                top = reasons.top_sentences(
+                    count, terms, abs(isolated) if self._scale else isolated
+                )
             columns["top_sentences"] = top
             columns["top_words"] = reasons.top_words(options.top_words)
             if options.attention == "full":
                 columns["sentences"] = reasons.everything(terms)
-        words, unknown = selection.count_unknown(segments.keys, batch.ids, batch.word_offsets())
         columns["sentence_count"], columns["word_count"] = numbers(sentence_count), numbers(words)
         columns["unknown_share"] = numbers(unknown)
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+    def _leads(self, evidence: np.ndarray, offsets: np.ndarray, best: np.ndarray) -> np.ndarray:
+        """What each sentence says for its document's label, or for a higher score."""
+        if self._scale:
+            return self._scale.slope(evidence)
+        return selection.leads(evidence, offsets, best, not self._multi_label and best.shape[1] > 1)
 
     def _names(self, classes: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
         offsets, data = selection.quote(self._label_text, self._label_spans, classes, classes)

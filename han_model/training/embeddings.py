@@ -5,17 +5,32 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
 
 from han_model.errors import UsageError
 from han_model.text.batch import Batch
 from han_model.text.segmenter import UNKNOWN_ID, Segmenter
+from han_model.training.data.corpus import Corpus
+from han_model.training.recipe import Recipe
 from han_model.training.teachers.linear import count_matrix
 
 DEVIATION = 0.3  # of a starting vector's features, wherever it comes from
 _TOPIC_DOCUMENTS = 100_000  # a sample, which bounds the SVD's time
 _LONGEST_LINE = 10_000  # gensim ignores the words past this
+# word2vec reads more where there is unlabelled text, up to a limit that bounds its time.
+_PASSES_OVER_UNLABELLED, _MOST_WORD2VEC_WORDS = 5, 200_000_000
+
+
+def learn_vectors(corpus: Corpus, without_hard_label: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """[words, embedding]: word2vec's vectors beside latent topics."""
+    unlabelled = int(np.diff(corpus.documents.word_offsets())[without_hard_label].sum())
+    budget = min(recipe.word2vec_words + _PASSES_OVER_UNLABELLED * unlabelled, _MOST_WORD2VEC_WORDS)
+    topics = int(recipe.topic_share * recipe.embedding)
+    text = corpus.documents, corpus.words
+    vectors = word2vec(*text, recipe.embedding - topics, budget, recipe.seed)
+    return np.hstack([vectors, latent_topics(*text, topics, recipe.seed)]) if topics else vectors
 
 
 def word2vec(documents: Batch, words: int, width: int, budget: int, seed: int) -> np.ndarray:
@@ -51,9 +66,14 @@ def latent_topics(documents: Batch, words: int, width: int, seed: int) -> np.nda
     sample = np.random.default_rng(seed).permutation(documents.documents)[:_TOPIC_DOCUMENTS]
     some = documents.take(sample)
     matrix = TfidfTransformer().fit_transform(count_matrix(some, some.ids, words).sign())
-    _, strengths, directions = randomized_svd(matrix, width + 1, n_iter=3, random_state=seed)
+    strengths, directions = main_axes(matrix, width + 1, seed)
     vectors = directions[1:].T * strengths[1:]  # the first only says how common a word is
     return standardise(np.pad(vectors, ((0, 0), (0, width - vectors.shape[1]))))
+
+
+def main_axes(matrix: sparse.csr_matrix, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` singular values, and their directions among the columns."""
+    return randomized_svd(matrix, count, n_iter=3, random_state=seed)[1:]
 
 
 def read_vectors(path: Path, segmenter: Segmenter, seed: int) -> np.ndarray:

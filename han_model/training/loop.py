@@ -1,21 +1,18 @@
 """The training loop: one network, epoch by epoch, with a snapshot after each."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from han_model.evaluation.calibration import Validation
 from han_model.network import Han
-from han_model.training.data.batches import DistillationBatches, LabelledBatches
+from han_model.training.data.batches import Batches
+from han_model.training.progress import Report
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
 from han_model.training.state import TrainState, logits_of, section
-
-Batches = LabelledBatches | DistillationBatches
-# Gets the share of the current phase that is done, and a caption. A share of 1 is a result.
-Report = Callable[[float, str], None]
 
 
 class Epoch(NamedTuple):
@@ -36,6 +33,8 @@ class Loop:
     recipe: Recipe
     report: Report
     snapshots: Snapshots
+    prefix: str = ""  # of each stage's name, to tell folds apart
+    soft: bool = False  # whether the validation labels are a model's
 
     def fit(self, name: str, network: Han, batches: Batches, most_epochs: int) -> Result:
         """Go on while the loss falls. More training tends to help, so a later epoch wins a tie."""
@@ -44,13 +43,12 @@ class Loop:
         while len(epochs) < most_epochs and not self._has_stalled(epochs):
             caption = f"{name}, epoch {len(epochs) + 1}"
             self._epoch(state, batches, len(epochs), caption)
-            score, loss = self.validation.score(logits_of(state.average, self.validation.documents))
+            score, loss = self.judge(caption, logits_of(state.average, self.validation.documents))
             epochs.append(Epoch(len(epochs) + 1, round(score, 5), loss))
             if self._epoch_to_keep(epochs) is epochs[-1]:
                 kept = {key: value.clone() for key, value in state.average.state_dict().items()}
             saved = state.tensors() | {f"kept/{key}": value for key, value in kept.items()}
-            self.snapshots.save(name, saved, epochs)
-            self.report(1, f"{caption}: validation {score:.2%}, loss {loss:.4f}")
+            self.snapshots.save(self.prefix + name, saved, epochs)
         network.load_state_dict(kept)
         return Result(network, epochs, self._epoch_to_keep(epochs))
 
@@ -58,8 +56,16 @@ class Loop:
         state, _, done = self._resume(name, network, batches)
         for number in range(done or 0, epochs):
             self._epoch(state, batches, number, f"{name}, epoch {number + 1} of {epochs}")
-            self.snapshots.save(name, state.tensors(), number + 1)
+            self.snapshots.save(self.prefix + name, state.tensors(), number + 1)
         return state.average
+
+    def judge(self, caption: str, logits: np.ndarray) -> tuple[float, float]:
+        """Report, and give, the validation score and loss."""
+        score, loss = self.validation.score(logits)
+        shown = f"Spearman {score:.3f}" if self.validation.scale else f"{score:.2%}"
+        measure = "agreement" if self.soft else "validation"
+        self.report(1, f"{self.prefix}{caption}: {measure} {shown}, loss {loss:.4f}")
+        return score, loss
 
     def is_no_worse(self, one: Epoch, other: Epoch) -> bool:
         """Within the noise of a validation set of this size."""
@@ -67,18 +73,20 @@ class Loop:
 
     def _resume(self, name: str, network: Han, batches: Batches) -> tuple[TrainState, dict, Any]:
         """The state to train from, and the tensors and notes of its snapshot, if there is one."""
-        state = TrainState(network, batches.recipe, self.validation.multi_label)
-        saved, notes = self.snapshots.load(name)
+        state = TrainState(
+            network, batches.recipe, self.validation.multi_label, self.validation.scale
+        )
+        saved, notes = self.snapshots.load(self.prefix + name)
         if saved:
             state.restore(saved)
-            self.report(1, f"{name}: resuming")
+            self.report(1, f"{self.prefix}{name}: resuming")
         return state, saved, notes
 
     def _epoch(self, state: TrainState, batches: Batches, number: int, caption: str) -> None:
         torch.manual_seed(self.recipe.seed * 100_003 + number)  # so that resuming changes nothing
         steps = batches.steps
         for step, batch in enumerate(batches.epoch(number)):
-            self.report(step / steps, caption)
+            self.report(step / steps, self.prefix + caption)
             state.step(batch)
 
     def _epoch_to_keep(self, epochs: list[Epoch]) -> Epoch:

@@ -6,6 +6,7 @@ from han_model.errors import Setting, UsageError
 
 CELLS = ("gru", "lstm")
 POOLINGS = ("attention", "featurewise", "mean", "max")
+TASKS = ("classify", "score")
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Recipe:
     seed: int = 0
     embeddings: str | None = None  # a word2vec or GloVe file
     punkt_language: str | None = None
+    teacher: str | None = None  # a Hugging Face model's name or folder
+    task: str | None = None  # by default, fractions are scores and other labels are classes
 
     word2vec_words: int = 30_000_000  # read in all, unless unlabelled text asks for more
     learning_rate: float = 3e-3
@@ -30,7 +33,7 @@ class Recipe:
     word_removal: float = 0.15
     word_masking: float = 0.05  # these become the unknown word, which is how it is learnt
     topic_share: float = 1 / 3  # of the embedding; word2vec makes the rest
-    teacher: bool = True  # whether to try distillation on a small corpus
+    distillation: bool = True  # whether to try it, from the linear blend, on a small corpus
     averaging: float = 0.25  # the share of the steps so far that the weights are averaged over
     patience: int = 6  # epochs without a lower validation loss before stopping
 
@@ -38,6 +41,8 @@ class Recipe:
         for name, choices in (("cell", CELLS), ("pooling", POOLINGS)):
             if getattr(self, name) not in choices:
                 raise UsageError(Setting(name), f" must be one of {', '.join(choices)}")
+        if self.task not in (None, *TASKS):
+            raise UsageError(Setting("task"), f" must be one of {', '.join(TASKS)}")
         for name in ("hidden", "embedding", "max_words", "max_rounds"):
             if getattr(self, name) < 1:
                 raise UsageError(Setting(name), " must be 1 or more")

@@ -6,23 +6,31 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+)
 
 from han_model.classifier import FrozenHan
 from han_model.network import Han
+from han_model.summary.scale import Scale
 from han_model.text.batch import Batch
 from han_model.training.data.batches import TrainingBatch
 from han_model.training.recipe import Recipe
 
 _WARM_UP_STEPS, _LARGEST_GRADIENT = 30, 2.0  # of the learning rates; of the gradient's norm
 _AVERAGE_EVERY = 10  # steps: averaging reads the whole embedding, which a step does not
+_ORDER_WEIGHT = 4.0  # of the loss on a score's expected value, beside that on its levels
 _WORDS_AT_ONCE = 250_000  # bounds the memory of validating
 
 
 class TrainState:
-    def __init__(self, network: Han, recipe: Recipe, multi_label: bool) -> None:
+    def __init__(
+        self, network: Han, recipe: Recipe, multi_label: bool, scale: Scale | None = None
+    ) -> None:
         self.network, self.average = network.train(), copy.deepcopy(network)
-        self._recipe, self._steps = recipe, 0
+        self._recipe, self._scale, self._steps = recipe, scale, 0
         self._loss: Any = binary_cross_entropy_with_logits if multi_label else cross_entropy
         levels = [*network.words.parameters(), *network.sentences.parameters()]
         self._dense = [*levels, *network.head.parameters()]
@@ -37,6 +45,10 @@ class TrainState:
         logits = self.network(batch.inputs).logits / batch.temperature
         targets = torch.from_numpy(batch.targets).to(logits.device)
         loss = self._loss(logits, targets, reduction="sum")
+        if self._scale:  # cross-entropy alone counts a near miss as it does a far one
+            positions = torch.from_numpy(self._scale.positions).to(logits)
+            given, wanted = ((one @ positions).clamp(0, 1) for one in (logits.softmax(1), targets))
+            loss = loss + _ORDER_WEIGHT * binary_cross_entropy(given, wanted, reduction="sum")
         (loss * batch.temperature / len(targets)).backward()
         torch.nn.utils.clip_grad_norm_(self._dense, _LARGEST_GRADIENT, foreach=True)
         self._steps += 1

@@ -1,8 +1,8 @@
-"""Training from end to end: labelled text in, a calibrated model out."""
+"""Training from end to end: text in, and a calibrated model out, with an estimate of its worth."""
 
 import hashlib
-import math
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,31 +10,28 @@ from typing import Any
 import numpy as np
 import torch
 
-from han_model.checkpoint import Calibration, Checkpoint, Shape
+from han_model.checkpoint import Calibration, Checkpoint
+from han_model.errors import Setting, UsageError
 from han_model.evaluation.calibration import Validation, calibrate
+from han_model.evaluation.metrics import share_interval, spearman_interval
 from han_model.evaluation.profile import validation_profile
-from han_model.evaluation.targets import Examples, make_targets
+from han_model.evaluation.targets import Examples, check_spelling, make_targets
 from han_model.network import Han
 from han_model.runtime.devices import choose_device
+from han_model.runtime.threads import within_quota
+from han_model.text.batch import concatenate
 from han_model.training import embeddings
-from han_model.training.data import batches
-from han_model.training.data.corpus import Corpus, read_corpus, split
-from han_model.training.loop import Loop, Report, Result
+from han_model.training.course import SMALL_CORPUS, Course, Trial
+from han_model.training.data.corpus import Corpus, read_corpus
+from han_model.training.data.folds import FEWEST_LABELLED, Fold, given_fold, make_folds
+from han_model.training.loop import Loop
+from han_model.training.progress import Report
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
 from han_model.training.state import logits_of
-from han_model.training.teachers import linear
-from han_model.training.teachers.blend import Blend
-
-# With fewer training documents than this, batches are smaller, distillation is worth trying, and
-# the validation documents are too many to spare, so the last steps train on them too.
-_SMALL_CORPUS = 20_000
-# Distillation's epochs as shares of `max_rounds`: while documents are held out, and after that.
-_DISTILLATION_SHARE, _FINAL_DISTILLATION_SHARE = 1 / 6, 1 / 3
-# Past these the linear models are slow to fit.
-_LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES = 50_000, 2_000_000
-# word2vec reads more where there is unlabelled text, up to a limit that bounds its time.
-_WORD2VEC_PASSES_OVER_UNLABELLED, _MOST_WORD2VEC_WORDS = 5, 200_000_000
+from han_model.training.teachers.classifier import label_with
+from han_model.training.teachers.encoder import LENT_WORDS, MOST_WORDS, EncoderTeacher
+from han_model.training.teachers.transformer import Transformer
 
 
 def train(
@@ -43,163 +40,180 @@ def train(
     device: str = "auto",
     folder: Path | None = None,
     report: Report = lambda done, caption: None,
+    validation: Examples | None = None,
+    classes: Mapping[str, str] | None = None,
 ) -> Checkpoint:
     """With a `folder`, progress is kept there, and the same call resumes from it.
 
-    Call `remove_snapshots` once the model has been saved.
+    `validation` is measured on, in place of a part of the examples, and never trained on. `classes`
+    has names and descriptions, for an encoder. Call `remove_snapshots` once the model is saved.
     """
     started, device = time.monotonic(), choose_device(device)
-    report(0, "reading the corpus")
-    corpus = read_corpus(examples, recipe.max_words, recipe.punkt_language)
-    with torch.random.fork_rng(devices=[0] if device == "cuda" else []):
-        checkpoint = Training(corpus, recipe, device, folder, report).run()
+    with within_quota(), torch.random.fork_rng(devices=[0] if device == "cuda" else []):
+        training = Training(examples, recipe, device, report, classes or {})
+        checkpoint = training.run(folder, validation)
     checkpoint.training["seconds"] = round(time.monotonic() - started)
     return checkpoint
 
 
 class Training:
     def __init__(
-        self, corpus: Corpus, recipe: Recipe, device: str, folder: Path | None, report: Report
+        self,
+        examples: Examples,
+        recipe: Recipe,
+        device: str,
+        report: Report,
+        classes: Mapping[str, str],
     ) -> None:
-        self._corpus, self._recipe, self._device, self._report = corpus, recipe, device, report
-        self._targets = targets = make_targets(corpus.labels)
-        self._training, validation = split(targets, corpus.fingerprints, recipe.seed)
-        self._small = len(self._training) < _SMALL_CORPUS
-        identity = hashlib.sha256(repr((recipe, corpus.labels)).encode())
-        for array in corpus.documents:
-            identity.update(array.data)
-        snapshots = Snapshots(folder, identity.hexdigest())
-        held_out = corpus.documents.take(validation), targets[validation]
-        self._loop = Loop(Validation(*held_out, targets.multi_label), recipe, report, snapshots)
-        kind = "labels, several a document" if targets.multi_label else "classes"
-        report(
-            1,
-            f"{len(self._training):,} documents to train on, {len(validation):,} to validate on, "
-            f"{(~targets.labelled).sum():,} unlabelled; {len(targets.classes)} {kind}",
+        self._examples, self._recipe, self._classes = examples, recipe, classes
+        self._device, self._report = device, report
+        self._teacher = teacher = Transformer(recipe.teacher, device) if recipe.teacher else None
+        self._encoder = teacher if teacher and not teacher.is_classifier else None
+        self._check_settings()
+        report(0, "reading the corpus")
+        lent = self._encoder.common_words(LENT_WORDS) if self._encoder else []
+        max_words = min(recipe.max_words, MOST_WORDS) if self._encoder else recipe.max_words
+        self._corpus: Corpus = read_corpus(examples, max_words, recipe.punkt_language, lent)
+        self._read_by_teacher = 0
+        if self._encoder and not classes and not any(self._corpus.labels):
+            raise UsageError(
+                "an encoder needs something to teach: give labels as ",
+                *(Setting("inputs"), ", or the classes' names as ", Setting("classes")),
+            )
+        if teacher and teacher.is_classifier:
+            self._targets, self._read_by_teacher = label_with(
+                teacher, self._corpus, examples, report
+            )
+            self._own_labels = self._targets.labelled.sum() - self._read_by_teacher
+        else:
+            self._targets = make_targets(self._corpus.labels, list(classes) or None, recipe.task)
+            self._own_labels = self._targets.labelled.sum()
+            check_spelling(self._targets.classes)
+
+    def _check_settings(self) -> None:
+        recipe, teacher = self._recipe, Setting("teacher")
+        if self._classes and not self._encoder:
+            raise UsageError(
+                Setting("classes"), " needs an encoder to read them: name one in ", teacher
+            )
+        if self._classes and recipe.task == "score":
+            raise UsageError("a score has no classes: leave out ", Setting("classes"))
+        if self._encoder and recipe.embeddings:
+            raise UsageError("an encoder gives the word vectors: leave out ", Setting("embeddings"))
+        if self._teacher and not self._encoder and recipe.task:
+            raise UsageError("a classifier's task is its own: leave out ", Setting("task"))
+
+    def run(self, folder: Path | None, validation: Examples | None) -> Checkpoint:
+        corpus, targets, recipe = self._corpus, self._targets, self._recipe
+        folds = [given_fold(corpus, targets, validation)] if validation else self._folds()
+        snapshots = Snapshots(folder, self._identity(folds))
+        small = not folds or len(folds[0].training) < SMALL_CORPUS
+        course = Course(corpus, targets, recipe, self._start(snapshots), self._device, small)
+        nothing = np.empty(0, np.int64)
+        unvalidated = corpus.documents.take(nothing), targets[nothing], *targets.kind
+        loop = Loop(Validation(*unvalidated), recipe, self._report, snapshots)
+        if not folds:
+            return self._checkpoint(course.final(loop, None), Calibration(), self._record([], None))
+
+        logits, baselines = [], []
+        for number, fold in enumerate(folds, 1):
+            name = f"fold {number} of {len(folds)}, " if len(folds) > 1 else ""
+            self._report(0, f"{name}fitting the linear models")
+            members = course.fit_linear(fold.training) if len(fold.training) else []
+            fold_loop = replace(loop, validation=fold.validation, prefix=name, soft=fold.soft)
+            trial = course.trial(fold_loop, fold.training, members)
+            logits.append(logits_of(trial.network, fold.validation.documents))
+            baselines += [member(fold.validation.documents) for member in members[:1]]
+            if name or not trial.stages:
+                fold_loop.judge("held out", logits[-1])
+        documents, wanted, *_ = zip(*(fold.validation for fold in folds), strict=True)
+        pooled = Validation(concatenate(documents), np.vstack(wanted), *targets.kind)
+        found = np.vstack(logits)
+
+        # Given validation documents leave nothing more to learn from, unless the trial was short.
+        again = not trial.stages or (small and not validation)
+        network = course.final(loop, trial) if again else trial.network
+        record = self._record(folds, trial)
+        record["documents"]["trained_on_all"] = again or bool(validation)
+        model = self._checkpoint(
+            network, calibrate(found, pooled.targets, pooled.multi_label), record
         )
-
-    def run(self) -> Checkpoint:
-        loop, recipe, targets = self._loop, self._recipe, self._targets
-        validation, vectors = loop.validation, self._word_vectors()
-        self._report(0, "fitting the linear models")
-        members = self._fit_linear(self._training)
-        baseline = validation.score(members[0](validation.documents))[0]
-
-        setup = self._supervision(vectors, self._training, recipe.seed)
-        supervised = best = loop.fit("supervised", *setup, recipe.max_rounds)
-        results = {"supervised": supervised}
-        teacher = self._teacher(members, supervised) if self._small and recipe.teacher else None
-        if teacher:
-            usable = np.union1d(self._training, np.flatnonzero(~targets.labelled))
-            student = teacher.new_student(supervised.network)
-            task = self._distillation(teacher, student, usable, recipe.seed)
-            epochs = math.ceil(_DISTILLATION_SHARE * recipe.max_rounds)
-            results["distillation"] = distilled = loop.fit("distillation", *task, epochs)
-            # The student is usually the better, so it has to lose clearly.
-            best = distilled if loop.is_no_worse(distilled.kept, supervised.kept) else supervised
-
-        network, logits = best.network, logits_of(best.network, validation.documents)
-        calibration = calibrate(logits, validation.targets, targets.multi_label)
-
-        if self._small:  # start again from other weights, with no document held out
-            labelled = np.flatnonzero(targets.labelled)
-            setup = self._supervision(vectors, labelled, recipe.seed + 1)
-            epochs = supervised.kept.number
-            network = loop.fit_without_validation("final supervised", *setup, epochs)
-            if teacher and best is not supervised:
-                teacher = teacher.renewed(self._fit_linear(labelled), network)
-                everything = np.arange(self._corpus.documents.documents)
-                task = self._distillation(teacher, best.network, everything, recipe.seed + 1)
-                epochs = math.ceil(_FINAL_DISTILLATION_SHARE * recipe.max_rounds)
-                network = loop.fit_without_validation("final distillation", *task, epochs)
-        model = self._checkpoint(network, calibration, self._record(results, best, baseline))
-        profile = validation_profile(model, validation.documents, logits)
-        model.training["validation"]["profile"] = profile
+        # Which words would be unknown, had a held-out document not been read for the vocabulary?
+        rare = (corpus.uses == 1) & ~corpus.lent & (not validation)
+        record["validation"] = {
+            **_estimate(pooled, found, baselines),
+            "against": "soft labels" if any(fold.soft for fold in folds) else "labels",
+            "folds": len(folds),
+            "profile": validation_profile(
+                model, pooled.documents, found, rare if self._encoder or validation else None
+            ),
+        }
         return model
 
-    def _supervision(
-        self, vectors: np.ndarray, documents: np.ndarray, seed: int
-    ) -> tuple[Han, batches.LabelledBatches]:
-        """A new network, and the labelled batches to train it on."""
-        recipe, targets = replace(self._recipe, seed=seed), self._targets
-        (words, width), classes = vectors.shape, len(targets.classes)
-        shape = Shape(words, classes, width, recipe.hidden, recipe.cell, recipe.pooling)
-        torch.manual_seed(seed)
-        network = Han(shape, recipe.dropout)
-        # Starting from the classes' shares spares the first steps on unbalanced data.
-        shares = torch.from_numpy((targets.examples() + 0.5) / (targets.labelled.sum() + 1))
-        with torch.no_grad():
-            network.embedding.weight.copy_(torch.from_numpy(vectors))
-            network.head.bias.copy_(shares.logit() if targets.multi_label else shares.log())
-        size = batches.SMALL_BATCH_DOCUMENTS if self._small else batches.BATCH_DOCUMENTS
-        data = batches.LabelledBatches(self._corpus.documents, targets, documents, recipe, size)
-        return network.to(self._device), data
+    def _folds(self) -> list[Fold]:
+        folds = make_folds(self._corpus, self._targets, self._recipe.seed)
+        if not folds and not self._encoder:
+            different = len(np.unique(self._corpus.fingerprints[self._targets.labelled]))
+            raise UsageError(
+                f"{different} different labelled documents are too few: training needs "
+                f"{FEWEST_LABELLED} or more, and hundreds to be of use, or an encoder as ",
+                Setting("teacher"),
+            )
+        return folds
 
-    def _distillation(
-        self, teacher: Blend, student: Han, documents: np.ndarray, seed: int
-    ) -> tuple[Han, batches.DistillationBatches]:
-        """The student, made ready, and the teacher's batches to train it on."""
-        teacher.write_word_weights(student)
-        recipe = replace(self._recipe, seed=seed, head_rate=self._recipe.learning_rate)
-        recipe = replace(recipe, embedding_rate=recipe.student_embedding_rate)
-        corpus, multi_label = self._corpus.documents, self._targets.multi_label
-        return student, batches.DistillationBatches(corpus, teacher, multi_label, documents, recipe)
+    def _identity(self, folds: list[Fold]) -> str:
+        teacher = self._teacher and self._teacher.fingerprint
+        settings = self._recipe, teacher, dict(self._classes), self._corpus.labels
+        identity = hashlib.sha256(repr(settings).encode())
+        held_out = (one for _, (batch, wanted, *_), *_ in folds for one in (*batch, wanted))
+        for array in (*self._corpus.documents, *held_out):
+            identity.update(array.tobytes() if array.ndim > 1 else array.data)
+        return identity.hexdigest()
 
-    def _teacher(self, members: list[linear.Linear], supervised: Result) -> Blend | None:
-        """The blend, if it beats the network in it."""
-        validation = self._loop.validation
-        teacher = Blend.fit(members, supervised.network, validation)
-        score, loss = validation.score(teacher(validation.documents))
-        self._report(1, f"teacher: validation {score:.2%}, loss {loss:.4f}")
-        return teacher if loss < supervised.kept.loss else None
-
-    def _word_vectors(self) -> np.ndarray:
-        recipe, corpus, snapshots = self._recipe, self._corpus, self._loop.snapshots
+    def _start(self, snapshots: Snapshots) -> np.ndarray | EncoderTeacher:
+        recipe, corpus, targets = self._recipe, self._corpus, self._targets
+        if self._encoder:
+            text = corpus, self._examples, targets, self._classes
+            teacher = EncoderTeacher(self._encoder, *text, recipe.embedding, self._report)
+            self._read_by_teacher = len(teacher.read)
+            return teacher
         if recipe.embeddings:
             return embeddings.read_vectors(Path(recipe.embeddings), corpus.segmenter, recipe.seed)
         if saved := snapshots.load("vectors")[0]:
             return saved["vectors"].numpy()
         self._report(0, "learning word vectors")
-        lengths = np.diff(corpus.documents.word_offsets())
-        without_hard_label = int(lengths[~self._targets.labelled | self._targets.soft].sum())
-        budget = recipe.word2vec_words + _WORD2VEC_PASSES_OVER_UNLABELLED * without_hard_label
-        budget = min(budget, _MOST_WORD2VEC_WORDS)
-        topics = int(recipe.topic_share * recipe.embedding)
-        text = corpus.documents, corpus.words
-        vectors = embeddings.word2vec(*text, recipe.embedding - topics, budget, recipe.seed)
-        if topics:
-            vectors = np.hstack([vectors, embeddings.latent_topics(*text, topics, recipe.seed)])
+        vectors = embeddings.learn_vectors(corpus, ~targets.labelled | targets.soft, recipe)
         snapshots.save("vectors", {"vectors": torch.from_numpy(vectors)})
         return vectors
 
-    def _fit_linear(self, documents: np.ndarray) -> list[linear.Linear]:
-        targets = self._targets
-        room = min(_LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES // len(targets.classes))
-        shuffled = np.random.default_rng(self._recipe.seed).permutation(documents)
-        chosen = shuffled[np.argsort(targets.soft[shuffled], kind="stable")][:room]
-        batch = self._corpus.documents.take(chosen)
-        return linear.fit_members(batch, targets[chosen], self._corpus.words, targets.multi_label)
-
-    def _record(self, results: dict[str, Result], best: Result, baseline: float) -> dict[str, Any]:
-        targets, recipe = self._targets, asdict(self._recipe)
-        recipe["embeddings"] = recipe["embeddings"] and Path(recipe["embeddings"]).name
+    def _record(self, folds: list[Fold], trial: Trial | None) -> dict[str, Any]:
+        corpus, targets, recipe = self._corpus, self._targets, asdict(self._recipe)
+        for name in ("embeddings", "teacher"):  # a path would say too much of the trainer's machine
+            if recipe[name] and Path(recipe[name]).exists():
+                recipe[name] = Path(recipe[name]).resolve().name
         examples = targets.examples().round().astype(int).tolist()
+        stages = trial.stages if trial else {}
         return {
             "documents": {
-                "training": len(self._training),
-                "validation": len(self._loop.validation.targets),
-                "unlabelled": int((~targets.labelled).sum()),
-                "without_words": self._corpus.wordless,
+                "labelled": int(self._own_labels),
+                "unlabelled": int(len(corpus.labels) - self._own_labels),
+                "without_words": int((~corpus.worded).sum()),
+                "training": len(folds[0].training) if folds else int(self._own_labels),
+                "validation": sum(len(fold.validation.targets) for fold in folds),
+                "copies_of_validation": sum(fold.copies for fold in folds),
                 "by_label": dict(zip(targets.classes, examples, strict=True)),
             },
-            "validation": {
-                "metric": "micro_f1" if targets.multi_label else "accuracy",
-                "score": best.kept.score,
-                "baseline": round(baseline, 5),
+            "teacher": self._teacher
+            and {
+                "name": recipe["teacher"],
+                "kind": "encoder" if self._encoder else "classifier",
+                "fingerprint": self._teacher.fingerprint,
+                "documents_read": self._read_by_teacher,
+                "descriptions": {name: text for name, text in self._classes.items() if text},
             },
             "recipe": recipe,
-            "epochs": {name: [one._asdict() for one in results[name].epochs] for name in results},
-            "chosen": next(name for name in results if results[name] is best),
+            "epochs": {name: [one._asdict() for one in stages[name].epochs] for name in stages},
+            "chosen": trial.chosen if trial else "student",
         }
 
     def _checkpoint(self, network: Han, calibration: Calibration, record: Any) -> Checkpoint:
@@ -207,5 +221,17 @@ class Training:
         weights["embedding.weight"] = weights["embedding.weight"].astype(np.float16)
         segmenter, targets = self._corpus.segmenter, self._targets
         text = segmenter.vocabulary, segmenter.punkt
-        labels = targets.classes, targets.multi_label
-        return Checkpoint(network.shape, weights, *text, *labels, calibration, record)
+        labels, scored = (targets.classes, targets.multi_label), bool(targets.scale)
+        return Checkpoint(network.shape, weights, *text, *labels, calibration, record, scored)
+
+
+def _estimate(held_out: Validation, logits: np.ndarray, baselines: list[np.ndarray]) -> dict:
+    score = held_out.score(logits)[0]
+    interval = (spearman_interval if held_out.scale else share_interval)(score, len(logits))
+    of_labels = "micro_f1" if held_out.multi_label else "accuracy"
+    return {
+        "metric": "spearman" if held_out.scale else of_labels,
+        "score": round(score, 5),
+        "interval": [round(end, 5) for end in interval],
+        "baseline": round(held_out.score(np.vstack(baselines))[0], 5) if baselines else None,
+    }

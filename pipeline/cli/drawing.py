@@ -35,7 +35,8 @@ def _heading(figure: Figure) -> Text:
     heading.append(escape_controls(figure.verdict), "bold")
     if figure.confidence is None:
         return heading.append(" (the text has no words)")
-    heading.append(f", {percent(figure.confidence)} confident ")
+    of = "" if figure.likeliest == figure.favoured else f"of {figure.likeliest} "
+    heading.append(escape_controls(f", {percent(figure.confidence)} confident {of}"))
     return heading.append(
         escape_controls(f"(+ for {figure.favoured}, - for {figure.opposed})"), "dim"
     )

@@ -53,10 +53,22 @@ def run(parser: Parser, arguments: list[str]) -> int:
     if parsed.json:
         print(json.dumps({**scores, "rejected": examples.rejected}, indent=1))
     else:
-        _show(scores, classifier.checkpoint.multi_label)
+        if classifier.checkpoint.scored:
+            _show_scores(scores)
+        else:
+            _show(scores, classifier.checkpoint.multi_label)
         for note in examples.notes():
             print(escape_controls(note))
     return 0
+
+
+def _show_scores(scores: dict[str, Any]) -> None:
+    print(
+        f"{scores['documents']:,} documents: Spearman {scores['spearman']:.3f}, mean absolute error "
+        f"{scores['mean_absolute_error']:.3g} (always the median: {scores['baseline_error']:.3g})"
+    )
+    if scores["left_out"]:
+        print(f"Documents without a label or a known word left out: {scores['left_out']:,}")
 
 
 def _show(scores: dict[str, Any], multi_label: bool) -> None:

@@ -12,25 +12,27 @@ from pipeline.planning.listing import Listing, Paths, list_inputs
 
 
 class LabelledFiles:
-    """Call it for (texts, labels) a batch at a time. `rejected` counts the latest pass's faults."""
+    """Call it for (texts, labels) a batch at a time. `rows` and `rejected` are of the last pass."""
 
     def __init__(
         self, inputs: Paths, options: ReadOptions, label_field: str, unlabelled: Paths = ()
     ) -> None:
         labelled = dataclasses.replace(options, keep=(f"{label_field}:string",))
-        self._sources = [(list_inputs(inputs, options), labelled)]
-        if unlabelled:
-            self._sources.append((list_inputs(unlabelled, options), options))
+        sources = (inputs, labelled), (unlabelled, options)
+        self._sources = [(list_inputs(paths, options), how) for paths, how in sources if paths]
         for files, file_options in self._sources:
             files.check(file_options, kept_by="label_field")
         self.passed_over = [name for files, _ in self._sources for name in files.passed_over]
         self.rejected: Counter[str] = Counter()
+        self.rows = 0
 
     def __call__(self) -> Iterator[tuple[pa.StringArray, list[str | None]]]:
         self.rejected.clear()
+        self.rows = 0
         for files, options in self._sources:
             for records in read_whole(files, options):
                 self.rejected.update(records.rejects["reason"].to_pylist())
+                self.rows += len(records.documents) + len(records.rejects)
                 if len(texts := records.documents["text"]):
                     labels = next(iter(records.kept.values()), pa.nulls(len(texts)))
                     yield texts, labels.to_pylist()

@@ -2,13 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from han_model.checkpoint import FILES
 from han_model.errors import UsageError
-from han_model.training.recipe import CELLS, POOLINGS, Recipe
+from han_model.evaluation.targets import MAX_CLASSES
+from han_model.training.recipe import CELLS, POOLINGS, TASKS, Recipe
 from pipeline.cli.arguments import (
     Parser,
     add_device_argument,
@@ -18,9 +17,10 @@ from pipeline.cli.arguments import (
     read_options,
 )
 from pipeline.cli.examples import LabelledFiles
+from pipeline.cli.summary import summary
 from pipeline.cli.terminal import escape_controls, progress_bar
 from pipeline.formats import ReadOptions
-from pipeline.storage import is_local, store_for, write_bytes
+from pipeline.storage import is_local, read_bytes, store_for, write_bytes
 
 _NUMBERS = {
     "hidden": "units in each direction of each level",
@@ -29,17 +29,24 @@ _NUMBERS = {
     "max_rounds": "the most epochs",
     "seed": "the same seed gives the same model",
 }
-_FEW_EXAMPLES = 5
 
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("--output", required=True, metavar="FOLDER", help="for the model")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is there")
     add_device_argument(parser)
-    add_input_arguments(parser)
+    add_input_arguments(parser, required=False)
     add_label_argument(parser)
     add = parser.add_argument_group("training").add_argument
     add("--unlabelled", action="extend", nargs="+", default=[], metavar="PATH", help="more text")
+    add("--teacher", metavar="MODEL", help="a Hugging Face encoder or classifier: name or folder")
+    add(
+        "--classes",
+        metavar="FILE",
+        help="for an encoder: on each line a name, a tab, a description",
+    )
+    add("--validation", action="extend", nargs="+", metavar="PATH", help="labelled; not trained on")
+    add("--task", choices=TASKS, help="default: score if the labels are fractions")
     add("--embeddings", metavar="FILE", help="start from word2vec or GloVe vectors")
     add("--cell", choices=CELLS, help=f"default: {Recipe.cell}")
     add("--pooling", choices=POOLINGS, help=f"default: {Recipe.pooling}")
@@ -53,11 +60,16 @@ def run(parser: Parser, arguments: list[str]) -> int:
     # this when PyTorch is imported.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     parsed = parser.parse_args(arguments)
-    recipe = Recipe(**given(parsed, "embeddings", "cell", "pooling", "punkt_language", *_NUMBERS))
+    names = "teacher", "task", "embeddings", "cell", "pooling", "punkt_language", *_NUMBERS
+    recipe = Recipe(**given(parsed, *names))
+    if not parsed.input and not (parsed.unlabelled and recipe.teacher):
+        parser.error("give labelled documents as --input, or --unlabelled text and a --teacher")
     if recipe.embeddings and not Path(recipe.embeddings).is_file():
         raise UsageError(f"there is no file {recipe.embeddings}: --embeddings takes a local file")
     options = ReadOptions(**read_options(parsed))
     examples = LabelledFiles(parsed.input, options, parsed.label_field, parsed.unlabelled)
+    validation = parsed.validation and LabelledFiles(parsed.validation, options, parsed.label_field)
+    classes = _read_classes(parsed.classes) if parsed.classes else None
     output = store_for(parsed.output).canonical(parsed.output)
     _check_output(output, parsed.overwrite)
     from han_model.training.snapshots import remove_snapshots
@@ -72,11 +84,11 @@ def run(parser: Parser, arguments: list[str]) -> int:
                 print(caption, file=sys.stderr)
 
         folder = Path(output) if is_local(output) else None
-        checkpoint = train(examples, recipe, parsed.device, folder, report)
+        checkpoint = train(examples, recipe, parsed.device, folder, report, validation, classes)
     checkpoint.save(output, write_bytes)
     if folder:
         remove_snapshots(folder)
-    for line in (*examples.notes(), *_summary(checkpoint.training), f"Model: {parsed.output}"):
+    for line in (*summary(checkpoint, examples, validation), f"Model: {parsed.output}"):
         print(escape_controls(line))
     return 0
 
@@ -94,13 +106,14 @@ def _check_output(folder: str, overwrite: bool) -> None:
         raise UsageError(f"cannot write to {folder} ({error}): choose another folder") from error
 
 
-def _summary(record: dict[str, Any]) -> Iterator[str]:
-    documents, validation = record["documents"], record["validation"]
-    if documents["without_words"]:
-        yield f"Documents without words left out: {documents['without_words']:,}"
-    if rare := [name for name, count in documents["by_label"].items() if count < _FEW_EXAMPLES]:
-        yield f"Under {_FEW_EXAMPLES} examples, so seldom predicted: {', '.join(rare)}"
-    yield (
-        f"Validation {validation['metric'].replace('_f', ' F')} on {documents['validation']:,} "
-        f"documents: {validation['score']:.1%} (TF-IDF + linear SVM: {validation['baseline']:.1%})"
-    )
+def _read_classes(path: str) -> dict[str, str]:
+    """A class on each line, and after a tab perhaps its description."""
+    try:
+        lines = read_bytes(path).decode("utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot read {path} ({error}): --classes takes a UTF-8 file") from error
+    entries = [line.partition("\t") for line in lines if line.strip()]
+    classes = {name.strip(): description.strip() for name, _, description in entries}
+    if "" in classes or not 2 <= len(classes) == len(entries) <= MAX_CLASSES:
+        raise UsageError(f"{path} must name 2 to {MAX_CLASSES:,} different classes, one a line")
+    return classes

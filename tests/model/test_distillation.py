@@ -12,12 +12,14 @@ from han_model.network import Han
 from han_model.summary.labels import probabilities
 from han_model.text.batch import Batch, offsets_of
 from han_model.training import trainer
+from han_model.training.course import Course
+from han_model.training.data import folds
 from han_model.training.data.batches import DistillationBatches, LabelledBatches
 from han_model.training.data.corpus import read_corpus
 from han_model.training.loop import Epoch, Loop
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
-from han_model.training.state import TrainState, logits_of
+from han_model.training.state import logits_of
 from han_model.training.teachers import linear
 from han_model.training.teachers.blend import Blend
 from tests.support import records
@@ -37,11 +39,14 @@ def quiet(done, caption):
     pass
 
 
+def examples():
+    rows = records(200)
+    return [(pa.array([row["text"] for row in rows]), [row["label"] for row in rows])]
+
+
 @pytest.fixture(scope="module")
 def corpus():
-    rows = records(200)
-    texts, labels = pa.array([row["text"] for row in rows]), [row["label"] for row in rows]
-    return read_corpus(lambda: [(texts, labels)], 1000)
+    return read_corpus(examples, 1000)
 
 
 @pytest.fixture(scope="module")
@@ -100,8 +105,8 @@ def test_a_student_starts_as_its_network_and_ends_near_the_teacher(
     corpus, loop, untrained, teacher
 ):
     held_out, student = loop.validation.documents, teacher.new_student(untrained)
-    training = trainer.Training(corpus, RECIPE, "cpu", None, quiet)
-    student, batches = training._distillation(teacher, student, TRAINING, seed=0)
+    course = Course(corpus, make_targets(corpus.labels), RECIPE, np.empty(0), "cpu", small=True)
+    student, batches = course._distillation(teacher, student, TRAINING, seed=0)
     assert logits_of(student, held_out) == pytest.approx(logits_of(untrained, held_out), abs=1e-4)
 
     def gap(network):
@@ -127,10 +132,11 @@ def test_a_small_validation_set_cannot_tell_near_losses_apart(loop, validation, 
     assert sized.is_no_worse(Epoch(2, 0.9, 0.21), Epoch(1, 0.9, 0.2)) == tie
 
 
-def test_a_corpus_that_is_small_without_its_validation_documents_stays_small(corpus, monkeypatch):
+def test_a_corpus_that_is_small_without_its_validation_documents_stays_small(monkeypatch):
     sizes = set()
-    monkeypatch.setattr(trainer, "_SMALL_CORPUS", 190)
-    monkeypatch.setattr(TrainState, "step", lambda _, batch: sizes.add(batch.inputs.documents))
-    recipe = dataclasses.replace(RECIPE, max_rounds=1, teacher=False)
-    trainer.Training(corpus, recipe, "cpu", None, quiet).run()
+    monkeypatch.setattr(trainer, "SMALL_CORPUS", 190)
+    monkeypatch.setattr(folds, "_ENOUGH_VALIDATION", 0)
+    monkeypatch.setattr(LabelledBatches, "epoch", lambda self, _: sizes.add(self.size) or ())
+    recipe = dataclasses.replace(RECIPE, max_rounds=1, distillation=False)
+    trainer.train(examples, recipe, "cpu")
     assert sizes == {32}

@@ -12,20 +12,20 @@ from han_model.evaluation.metrics import evaluate
 from han_model.evaluation.targets import make_targets
 from han_model.text.punkt import Punkt
 from han_model.text.segmenter import Segmenter
-from han_model.training.data import batches
-from han_model.training.data.corpus import split
+from han_model.training.data import batches, folds
 from han_model.training.embeddings import read_vectors
 from han_model.training.recipe import Recipe
 from han_model.training.trainer import train
 from tests.support import CUES, document, read_rows, records, write_jsonl
 
-QUICK = {"hidden": 16, "embedding": 32, "max_rounds": 2}
+QUICK = {"hidden": 16, "embedding": 32, "max_rounds": 4}
 QUICK_FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
 
 @pytest.fixture(autouse=True)
 def short_epochs(monkeypatch):
     monkeypatch.setattr(batches, "_FEWEST_STEPS", 40)
+    monkeypatch.setattr(folds, "_ENOUGH_VALIDATION", 0)  # one fold: test_estimates.py has several
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_lists_of_labels_make_a_multi_label_model(trained):
     rng = random.Random(0)
     sets = [sorted(rng.sample(list(CUES), rng.randint(0, 2))) for _ in range(460)]
     rows = [{"text": document(rng, *labels), "label": labels} for labels in sets]
-    model = Classifier.load(trained(rows[:400], "--max_rounds=4")[0], "cpu")
+    model = Classifier.load(trained(rows[:400], "--max_rounds=8")[0], "cpu")
     found = model.predict(row["text"] for row in rows[400:])
     assert (
         np.mean([sorted(one.labels) == s for one, s in zip(found, sets[400:], strict=True)]) > 0.9
@@ -105,7 +105,7 @@ def test_lists_of_labels_make_a_multi_label_model(trained):
 def test_soft_labels_are_learnt_as_probabilities(trained):
     shares = {"good": {"yes": 0.75, "no": 0.25}, "bad": {"yes": 0.05, "no": 0.95}}
     model = trained(
-        [{**row, "label": shares[row["label"]]} for row in records(300)], "--max_rounds=6"
+        [{**row, "label": shares[row["label"]]} for row in records(300)], "--max_rounds=12"
     )[0]
     found = Classifier.load(model, "cpu").predict(row["text"] for row in records(40, seed=1))
     assert [one.label for one in found] == ["yes"] * 20 + ["no"] * 20
@@ -206,7 +206,7 @@ def test_a_truncated_file_is_not_trained_on(han, tmp_path):
 def test_the_split_is_by_class_and_keeps_copies_together():
     labels = ["a"] * 900 + ["b"] * 99 + ["c"] + ["a"] * 900 + [None] * 50
     fingerprints = np.array([*range(1000), *range(900), *range(2000, 2050)])
-    training, validation = split(make_targets(labels), fingerprints, seed=0)
+    ((training, validation),) = folds.split(make_targets(labels), fingerprints, seed=0)
     assert np.bincount(make_targets(labels).main_class()[validation]).tolist() == [90, 10]
     assert not set(fingerprints[training]) & set(fingerprints[validation])
     assert 999 in training

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,6 +31,17 @@ class TrainingBatch(NamedTuple):
     inputs: Batch
     targets: np.ndarray  # [documents, classes]
     temperature: float = 1.0
+
+
+class Batches(Protocol):
+    @property
+    def recipe(self) -> Recipe: ...
+
+    @property
+    def steps(self) -> int:
+        """In an epoch."""
+
+    def epoch(self, number: int) -> Iterator[TrainingBatch]: ...
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """A training corpus, read twice and kept as word ids: four bytes a word, and no text."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from han_model.errors import UsageError
-from han_model.evaluation.targets import Examples, Targets
+from han_model.evaluation.targets import Examples
 from han_model.text.batch import Batch, concatenate
 from han_model.text.keys import find_all, key_table
 from han_model.text.punkt import Punkt
@@ -15,7 +17,6 @@ from han_model.text.segmenter import UNKNOWN_ID, Segmenter
 _PUNKT_SAMPLE_BYTES = 1_000_000  # NLTK's trainer takes about four seconds a megabyte
 _COUNTED_WORDS = 4_000_000  # only the commonest are kept while counting, which bounds memory
 _LONGEST_WORD_BYTES = 60  # longer tokens stay out of the vocabulary
-_VALIDATION_SHARE, _MAX_VALIDATION = 0.1, 10_000  # capped, since every epoch scores them
 
 
 @dataclass(frozen=True)
@@ -24,25 +25,50 @@ class Corpus:
     documents: Batch
     labels: list[str | None]
     fingerprints: np.ndarray  # equal for documents with the same words
-    wordless: int  # documents left out for having no words
+    worded: np.ndarray  # bool [examples]: those without words are left out
+    uses: np.ndarray  # [words], in the documents
+    lent: np.ndarray  # bool [words]: known whether or not the documents use them
 
     @property
     def words(self) -> int:
         """The ids in use, the unknown word's among them."""
         return len(self.segmenter.vocabulary) + 1
 
+    def texts(self, examples: Examples, documents: np.ndarray) -> list[str]:
+        """The text of some documents, given in rising order, by reading the examples again."""
+        rows, texts, first = np.flatnonzero(self.worded)[documents], [], 0
+        for some, _ in examples():
+            low, high = rows.searchsorted([first, first + len(some)])
+            texts += some.take(rows[low:high] - first).to_pylist()
+            first += len(some)
+        return texts
 
-def read_corpus(examples: Examples, max_words: int, punkt_language: str | None = None) -> Corpus:
-    keys, sample = _survey(examples, max_words)
+
+def read_corpus(
+    examples: Examples,
+    max_words: int,
+    punkt_language: str | None = None,
+    lent_words: Sequence[str] = (),
+) -> Corpus:
+    """The vocabulary is the corpus's commonest words, then as many `lent_words` as fit.
+
+    A word that is used once cannot be learnt, so it is kept only if there is a lender to ask.
+    """
+    keys, sample = _survey(examples, max_words, fewest_uses=1 if lent_words else 2)
     punkt = Punkt.learn(sample, punkt_language)
-    splitter, ids = Segmenter(punkt), key_table(keys)
-    vocabulary = [""] * len(keys)
+    splitter = Segmenter(punkt)
+    offered, own = splitter(pa.array(lent_words, pa.string())), len(keys)
+    firsts = np.sort(np.unique(offered.keys, return_index=True)[1])
+    new = firsts[~np.isin(offered.keys[firsts], keys)][: max_words - own]
+    keys = np.append(keys, offered.keys[new])
+    ids, vocabulary = key_table(keys), [""] * own + [offered.word(int(word)) for word in new]
     spelt = np.arange(len(keys) + 1) == UNKNOWN_ID
+    uses = np.zeros(len(keys) + 1, np.int64)
     batches: list[Batch] = []
     labels: list[str | None] = []
     fingerprints: list[int] = []
     shared: dict[str | None, str | None] = {}  # one string a class, not one a document
-    wordless = 0
+    worded: list[np.ndarray] = []
     for texts, text_labels in examples():
         segments = splitter(texts)
         batch = segments.batch._replace(ids=find_all(ids, segments.keys))
@@ -50,20 +76,21 @@ def read_corpus(examples: Examples, max_words: int, punkt_language: str | None =
             if not spelt[word := batch.ids[position]]:
                 vocabulary[word - 1], spelt[word] = segments.word(int(position)), True
         bounds = batch.word_offsets()
-        worded = np.flatnonzero(np.diff(bounds))
-        wordless += len(texts) - len(worded)
-        batches.append(batch.take(worded))
-        for document in worded:
+        worded.append(np.diff(bounds) > 0)
+        batches.append(batch.take(np.flatnonzero(worded[-1])))
+        uses += np.bincount(batch.ids, minlength=len(uses))
+        for document in np.flatnonzero(worded[-1]):
             labels.append(shared.setdefault(text_labels[document], text_labels[document]))
             words = segments.keys[bounds[document] : bounds[document + 1]]
             fingerprints.append(zlib.crc32(words.data) << 31 | zlib.adler32(words.data) >> 1)
     if not labels:
         raise UsageError("the input has no document with words in it")
-    segmenter = Segmenter(punkt, vocabulary)
-    return Corpus(segmenter, concatenate(batches), labels, np.array(fingerprints), wordless)
+    documents = concatenate(batches), labels, np.array(fingerprints), np.concatenate(worded)
+    lent = np.append(False, np.isin(keys, offered.keys))
+    return Corpus(Segmenter(punkt, vocabulary), *documents, uses, lent)
 
 
-def _survey(examples: Examples, max_words: int) -> tuple[np.ndarray, list[str]]:
+def _survey(examples: Examples, max_words: int, fewest_uses: int) -> tuple[np.ndarray, list[str]]:
     """The vocabulary's keys, commonest first, and an even sample of the text."""
     splitter = Segmenter(Punkt())
     tallies = [(np.empty(0, np.int64), np.empty(0, np.int64))]
@@ -79,7 +106,7 @@ def _survey(examples: Examples, max_words: int) -> tuple[np.ndarray, list[str]]:
         while sum(map(len, sample)) > 1.5 * _PUNKT_SAMPLE_BYTES:
             sample, stride = sample[::2], 2 * stride
     keys, counts = _commonest(tallies, max_words)
-    return keys[counts > 1], sample
+    return keys[counts >= fewest_uses], sample
 
 
 def _commonest(
@@ -90,28 +117,3 @@ def _commonest(
     counts = np.bincount(which, all_counts).astype(np.int64)
     order = np.argsort(-counts, kind="stable")[:limit]
     return keys[order], counts[order]
-
-
-def split(targets: Targets, fingerprints: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation documents, whatever their order in the file.
-
-    Each class gives its share, but keeps its first document. Copies of a text stay together, and
-    soft labels are validated on only where hard ones are scarce.
-    """
-    hard = targets.labelled & ~targets.soft
-    scarce = hard.sum() < min(200, targets.labelled.sum() / 2)
-    candidates = np.flatnonzero(targets.labelled if scarce else hard)
-    candidates = candidates[np.unique(fingerprints[candidates], return_index=True)[1]]
-    shuffled = np.random.default_rng(seed).permutation(candidates)
-    main_class = targets.main_class()
-    by_class = shuffled[np.argsort(main_class[shuffled], kind="stable")]
-    spare = by_class[1:][np.diff(main_class[by_class]) == 0]
-    size = min(round(_VALIDATION_SHARE * len(candidates)), _MAX_VALIDATION, len(spare))
-    if size < 2:
-        raise UsageError(
-            f"{len(candidates)} different labelled documents are too few: training needs 20 or "
-            "more, and hundreds to be of use"
-        )
-    validation = np.sort(spare[np.linspace(0, len(spare) - 1, size).astype(int)])
-    held_out = np.isin(fingerprints, fingerprints[validation])
-    return np.flatnonzero(targets.labelled & ~held_out), validation

@@ -10,7 +10,7 @@ from han_model.classifier import FrozenHan
 from han_model.evaluation.calibration import Validation
 from han_model.network import Han
 from han_model.text.batch import Batch
-from han_model.training.teachers.linear import Linear, combine, fit_shares
+from han_model.training.teachers.linear import Linear, combine, fit_shares, main_directions
 
 # The student's embedding gains a column a class, within these limits, for the linear models' word
 # weights, which are scaled to this deviation.
@@ -27,12 +27,12 @@ class Blend:
 
     @classmethod
     def fit(cls, members: list[Linear], network: Han, validation: Validation) -> "Blend":
-        held_out, targets, multi_label = validation
+        held_out, targets, multi_label, _ = validation
         logits = np.stack([member(held_out) for member in members])
         member_shares = fit_shares(logits, targets, multi_label)
         linear, frozen = combine(members, member_shares), (FrozenHan(network),)
         shares = fit_shares(_logits(linear, frozen, held_out), targets, multi_label)
-        directions = _main_directions(linear.word_weights())
+        directions = main_directions(linear.word_weights(), _EXTRA_COLUMNS, _EXTRA_DEVIATION)
         return cls(linear, frozen, member_shares, shares, directions)
 
     def renewed(self, members: list[Linear], network: Han) -> "Blend":
@@ -63,11 +63,3 @@ class Blend:
 def _logits(linear: Linear, networks: tuple[FrozenHan, ...], documents: Batch) -> np.ndarray:
     logits = [network(documents).logits.cpu().numpy() for network in networks]
     return np.stack([linear(documents), np.mean(logits, axis=0)])
-
-
-def _main_directions(word_weights: np.ndarray) -> np.ndarray:
-    """The principal components of the word weights, repeated if there are too few."""
-    classes = word_weights.shape[1]
-    strongest_first = np.linalg.eigh(word_weights.T @ word_weights)[1][:, ::-1]
-    directions = strongest_first[:, np.arange(np.clip(classes, *_EXTRA_COLUMNS)) % classes]
-    return np.asarray(directions * _EXTRA_DEVIATION / ((word_weights @ directions).std() + 1e-9))

@@ -1,19 +1,21 @@
 """Linear models on TF-IDF words and phrases: the baseline, and part of the teacher."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
 from scipy import optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from han_model.evaluation.calibration import soften
 from han_model.evaluation.metrics import log_loss, truth_of
 from han_model.summary.labels import probabilities
+from han_model.summary.scale import Scale
 from han_model.text.batch import Batch
 from han_model.text.keys import find_all, key_table
 
@@ -22,6 +24,7 @@ _WEIGHTS = 0.65, 0.6, 0.45
 _MAX_PHRASES, _MAX_PHRASE_WEIGHTS = 300_000, 5_000_000  # of each length, to bound memory
 _MIXER = 0x5851F42D4C957F2D  # a large odd number, for hashing a phrase's ids
 _NAIVE_BAYES_PRIOR = 0.1  # additive smoothing
+_RIDGE_PENALTY = 0.5  # as strong as the SVM's
 _PULL_TO_EQUAL_SHARES = 0.003  # regularises the blend, which is fitted on few documents
 
 
@@ -87,30 +90,50 @@ class Linear:
 
 
 def fit_members(
-    documents: Batch, targets: np.ndarray, words: int, multi_label: bool
+    documents: Batch, targets: np.ndarray, words: int, multi_label: bool, scale: Scale | None = None
 ) -> list[Linear]:
     """An SVM (the baseline), one on naive Bayes features (Wang and Manning, 2012), and complement
-    naive Bayes (Rennie et al., 2003). They err differently, so a blend beats each."""
+    naive Bayes (Rennie et al., 2003). They err differently, so a blend beats each.
+
+    On a scale, ridge regression takes the SVM's place."""
     features = Features(documents, words, targets.shape[1])
     matrix, truth = features(documents), truth_of(targets, multi_label)
     weights = np.zeros((3, matrix.shape[1] + 1, targets.shape[1]), np.float32)
     present = matrix.sign()
     holding = np.asarray(present.sum(0))[0]
-    two_sided = targets.shape[1] == 2 and not multi_label
-    for column in range(two_sided, targets.shape[1]):
-        wanted = truth[:, column]
+
+    def pair(fit: Callable[..., np.ndarray], wanted: np.ndarray) -> np.ndarray:
         inside = present.T @ wanted.astype(np.float32) + 1
         outside = holding - inside + 2
         ratios = np.abs(np.log(inside / inside.sum() * outside.sum() / outside))
-        weights[0, :, column] = _svm(matrix, np.ones_like(ratios), wanted)
-        weights[1, :, column] = _svm(matrix, ratios, wanted)
-    if two_sided:
-        weights[:2, :, 0] = -weights[:2, :, 1]
+        return np.stack([fit(matrix, scales, wanted) for scales in (np.ones_like(ratios), ratios)])
+
+    if scale:
+        weights[:2] = [
+            level_weights(line, scale) for line in pair(_ridge, targets @ scale.positions)
+        ]
+    elif targets.shape[1] == 2 and not multi_label:
+        weights[:2] = pair(_svm, truth[:, 1])[..., None] * [-1, 1]
+    else:
+        for column, wanted in enumerate(truth.T):
+            weights[:2, :, column] = pair(_svm, wanted)
     mass = matrix.T @ targets
     elsewhere = np.asarray(matrix.sum(0)).T - mass + _NAIVE_BAYES_PRIOR
     surprise = -np.log(elsewhere / elsewhere.sum(0))
     weights[2, :-1] = surprise - surprise.mean(1, keepdims=True)
     return [Linear(features, member) for member in weights]
+
+
+def level_weights(line: np.ndarray, scale: Scale) -> np.ndarray:
+    """From a regression's weights and bias to those of logits that peak at its prediction."""
+    weights = np.outer(line, scale.positions)
+    weights[-1] -= scale.positions**2 / 2
+    return weights - weights.mean(1, keepdims=True)
+
+
+def _ridge(matrix: sparse.csr_matrix, scales: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    ridge = Ridge(_RIDGE_PENALTY).fit(matrix @ sparse.diags(scales), wanted)
+    return np.append(ridge.coef_ * scales, ridge.intercept_)
 
 
 def _svm(matrix: sparse.csr_matrix, scales: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -145,3 +168,13 @@ def combine(members: list[Linear], shares: np.ndarray) -> Linear:
     weights = np.tensordot(shares[:-1], np.stack([member.weights for member in members]), 1)
     weights[-1] += shares[-1]
     return Linear(members[0].features, weights)
+
+
+def main_directions(
+    word_weights: np.ndarray, columns: tuple[int, int], deviation: float
+) -> np.ndarray:
+    """[classes, a column a class within limits]: the principal components, repeated if too few."""
+    classes = word_weights.shape[1]
+    strongest_first = np.linalg.eigh(word_weights.T @ word_weights)[1][:, ::-1]
+    directions = strongest_first[:, np.arange(np.clip(classes, *columns)) % classes]
+    return np.asarray(directions * deviation / ((word_weights @ directions).std() + 1e-9))

@@ -1,0 +1,162 @@
+"""The stages that make a network from one set of labels, tried on a fold and then run on all."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from han_model.checkpoint import Shape
+from han_model.evaluation.targets import Targets
+from han_model.network import Han
+from han_model.training.data import batches
+from han_model.training.data.corpus import Corpus
+from han_model.training.data.extras import WithExtras
+from han_model.training.loop import Loop, Result
+from han_model.training.recipe import Recipe
+from han_model.training.teachers import linear
+from han_model.training.teachers.blend import Blend
+from han_model.training.teachers.encoder import EncoderTeacher
+from han_model.training.teachers.head import fit_head
+
+# With fewer training documents than this, batches are smaller, distillation is worth trying, and
+# the validation documents are too many to spare, so the last steps train on them too.
+SMALL_CORPUS = 20_000
+# Epochs as shares of `max_rounds`. A network that will be blended need not be at its very best.
+_BLENDED_SHARE = 1 / 2
+# Distillation's: while documents are held out, and after that.
+_DISTILLATION_SHARE, _FINAL_DISTILLATION_SHARE = 1 / 6, 1 / 3
+# Past these the linear models are slow to fit.
+_LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES = 50_000, 2_000_000
+
+# An encoder's student: its epochs as shares of `max_rounds`, on a fold and at the end.
+_STUDENT_SHARE, _FINAL_STUDENT_SHARE = 1 / 4, 1 / 2
+_ENCODER_EMBEDDING_RATE = 3e-4  # its vectors were not made for this corpus, so they have to move
+_LABELLED_SHARE = 0.15  # of its batches at least, however much unlabelled text there is
+# A teacher's soft targets leave little to memorise, so its student needs less noise.
+_STUDENT: dict[str, Any] = {"dropout": 0.15, "word_removal": 0.08}
+# From so many labels on, the linear models know what the encoder does not.
+_LABELS_FOR_A_BLEND = 1000
+
+
+class Trial(NamedTuple):
+    """What came of training with some documents held out."""
+
+    network: Han
+    stages: dict[str, Result]  # those that validation steered
+    chosen: str
+    blend: Blend | None = None  # the teacher of `network`, if that is a student
+
+
+@dataclass(frozen=True)
+class Course:
+    """Words start from `start`: fixed vectors, or an encoder that also labels the unlabelled."""
+
+    corpus: Corpus
+    targets: Targets
+    recipe: Recipe
+    start: np.ndarray | EncoderTeacher
+    device: str
+    small: bool
+
+    @property
+    def _encoder_decides(self) -> bool:
+        """Whether most targets are an encoder's. Then one stage of a fixed length does it all."""
+        if not isinstance(self.start, EncoderTeacher):
+            return False
+        labels = self.targets.labelled.sum()
+        return bool(labels < min(_LABELS_FOR_A_BLEND, len(self.start.read) - labels))
+
+    def trial(self, loop: Loop, training: np.ndarray, members: list[linear.Linear]) -> Trial:
+        recipe = self.recipe
+        setup = self._supervision(training, recipe.seed)
+        if self._encoder_decides:
+            epochs = math.ceil(_STUDENT_SHARE * recipe.max_rounds)
+            return Trial(loop.fit_without_validation("student", *setup, epochs), {}, "student")
+        blended = self.small and recipe.distillation
+        epochs = math.ceil((_BLENDED_SHARE if blended else 1) * recipe.max_rounds)
+        supervised = loop.fit("supervised", *setup, epochs)
+        trial = Trial(supervised.network, {"supervised": supervised}, "supervised")
+        if not (blended and members):
+            return trial
+        blend = Blend.fit(members, supervised.network, loop.validation)
+        if loop.judge("blend", blend(loop.validation.documents))[1] >= supervised.kept.loss:
+            return trial
+        usable = np.union1d(training, np.flatnonzero(~self.targets.labelled))
+        task = self._distillation(blend, blend.new_student(supervised.network), usable, recipe.seed)
+        epochs = math.ceil(_DISTILLATION_SHARE * recipe.max_rounds)
+        trial.stages["distillation"] = distilled = loop.fit("distillation", *task, epochs)
+        # The student is usually the better, so it has to lose clearly.
+        if not loop.is_no_worse(distilled.kept, supervised.kept):
+            return trial
+        return Trial(distilled.network, trial.stages, "distillation", blend)
+
+    def final(self, loop: Loop, trial: Trial | None) -> Han:
+        """Start again from other weights with no document held out, and do as `trial` did."""
+        recipe, labelled = self.recipe, np.flatnonzero(self.targets.labelled)
+        setup = self._supervision(labelled, recipe.seed + 1)
+        if not trial or self._encoder_decides:
+            epochs = math.ceil(_FINAL_STUDENT_SHARE * recipe.max_rounds)
+            return loop.fit_without_validation("final student", *setup, epochs)
+        epochs = trial.stages["supervised"].kept.number
+        network = loop.fit_without_validation("final supervised", *setup, epochs)
+        if not trial.blend:
+            return network
+        blend = trial.blend.renewed(self.fit_linear(labelled), network)
+        everything = np.arange(self.corpus.documents.documents)
+        task = self._distillation(blend, trial.network, everything, recipe.seed + 1)
+        epochs = math.ceil(_FINAL_DISTILLATION_SHARE * recipe.max_rounds)
+        return loop.fit_without_validation("final distillation", *task, epochs)
+
+    def fit_linear(self, documents: np.ndarray) -> list[linear.Linear]:
+        """The first is the baseline."""
+        targets, kind = self.targets, self.targets.kind
+        room = min(_LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES // len(targets.classes))
+        shuffled = np.random.default_rng(self.recipe.seed).permutation(documents)
+        chosen = shuffled[np.argsort(targets.soft[shuffled], kind="stable")][:room]
+        batch = self.corpus.documents.take(chosen)
+        members = linear.fit_members(batch, targets[chosen], self.corpus.words, *kind)
+        if isinstance(self.start, EncoderTeacher):
+            # The encoder is too slow for synthetic documents, but the sum of its words is not.
+            features, words = members[0].features, self.start.words
+            head = fit_head(features(batch)[:, : len(words)] @ words, targets[chosen], *kind)
+            weights = np.zeros_like(members[0].weights)
+            weights[: len(words)], weights[-1] = words @ head[:-1], head[-1]
+            members.append(linear.Linear(features, weights))
+        return members
+
+    def _supervision(self, documents: np.ndarray, seed: int) -> tuple[Han, WithExtras]:
+        """A new network, and the batches to train it on, given these documents' labels."""
+        recipe, targets = replace(self.recipe, seed=seed), self.targets
+        size = batches.SMALL_BATCH_DOCUMENTS if self.small else batches.BATCH_DOCUMENTS
+        vectors, word_targets = self.start, None
+        if isinstance(vectors, EncoderTeacher):
+            others, soft_targets, word_targets, vectors = vectors.teach(documents)
+            recipe = replace(recipe, embedding_rate=_ENCODER_EMBEDDING_RATE)
+            if self._encoder_decides:
+                recipe, size = replace(recipe, **_STUDENT), batches.BATCH_DOCUMENTS
+            targets = targets.with_soft(others, soft_targets)
+            share = _LABELLED_SHARE if self._encoder_decides else 1 / 2
+            copies = math.ceil(share * len(others) / max(len(documents), 1)) or 1
+            documents = np.append(documents.repeat(copies), others)
+        (words, width), classes = vectors.shape, len(targets.classes)
+        shape = Shape(words, classes, width, recipe.hidden, recipe.cell, recipe.pooling)
+        torch.manual_seed(seed)
+        network = Han(shape, recipe.dropout, torch.tensor(vectors))
+        # Starting from the classes' shares spares the first steps on unbalanced data.
+        shares = torch.from_numpy((targets.examples() + 0.5) / (targets.labelled.sum() + 1))
+        network.head.bias.detach().copy_(shares.logit() if targets.multi_label else shares.log())
+        data = batches.LabelledBatches(self.corpus.documents, targets, documents, recipe, size)
+        return network.to(self.device), WithExtras(data, self.corpus, targets, word_targets)
+
+    def _distillation(
+        self, blend: Blend, student: Han, documents: np.ndarray, seed: int
+    ) -> tuple[Han, WithExtras]:
+        """The student, made ready, and the blend's batches to train it on."""
+        blend.write_word_weights(student)
+        recipe = replace(self.recipe, seed=seed, head_rate=self.recipe.learning_rate)
+        recipe = replace(recipe, embedding_rate=recipe.student_embedding_rate)
+        text, multi_label = self.corpus.documents, self.targets.multi_label
+        data = batches.DistillationBatches(text, blend, multi_label, documents, recipe)
+        return student, WithExtras(data, self.corpus, self.targets)
