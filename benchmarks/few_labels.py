@@ -28,7 +28,7 @@ from benchmarks.harness import Row, hardware, read_rows, scratch, table, write_r
 from han_model import Classifier
 from han_model.evaluation.metrics import calibration_error
 from han_model.runtime.threads import usable_cores
-from pipeline.cli import main
+from pipeline import cli
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TASKS = "banking77:10 arxiv:10 emotion:50 banking77:names banking77:all emotion:all"
@@ -90,19 +90,22 @@ def with_typo(text: str, rng: random.Random) -> str:
     return " ".join(words)
 
 
+def trained(files: dict[str, list[Row]], *flags: object) -> Classifier:
+    """By `han train`, with each flag's rows in a file."""
+    with scratch() as folder, contextlib.redirect_stdout(sys.stderr):
+        call = ["train", "--output", folder / "model", "--device", "cpu", *flags]
+        for flag, rows in files.items():
+            call += [flag, write_rows(folder / f"{flag[2:]}.jsonl", rows)] if rows else []
+        if cli.main(list(map(str, call))):
+            raise SystemExit("training failed")
+        return Classifier.load(folder / "model", "cpu")
+
+
 def han(task: Task, *flags: str) -> Model:
     with scratch() as folder:
-        call = ["train", "--output", folder / "model", "--device", "cpu"]
-        for flag, rows in (("--input", task.labelled), ("--unlabelled", task.unlabelled)):
-            if rows:
-                call += [flag, write_rows(folder / f"{flag[2:]}.jsonl", rows)]
-        if not task.labelled:
-            (folder / "classes.txt").write_text("\n".join(task.classes))
-            call += ["--classes", folder / "classes.txt"]
-        with contextlib.redirect_stdout(sys.stderr):
-            if main([*map(str, call), *flags]):
-                raise SystemExit("training failed")
-        classifier = Classifier.load(folder / "model", "cpu")
+        (names := folder / "classes.txt").write_text("\n".join(task.classes))
+        files = {"--input": task.labelled, "--unlabelled": task.unlabelled}
+        classifier = trained(files, *flags, *(() if task.labelled else ("--classes", names)))
 
     def predict(texts: list[str]) -> tuple[list, np.ndarray]:
         found = classifier.predict(texts)
@@ -172,7 +175,7 @@ def measure(task: Task, method: Callable[[Task], Model]) -> list[str]:
     return [*cells, f"{100 * refused.mean():.1f}", f"{100 * mistyped.mean():.1f}"]
 
 
-def run() -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -195,4 +198,4 @@ def run() -> None:
 
 
 if __name__ == "__main__":
-    run()
+    main()
