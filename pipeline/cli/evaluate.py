@@ -64,8 +64,9 @@ def run(parser: Parser, arguments: list[str]) -> int:
 
 def _show_scores(scores: dict[str, Any]) -> None:
     print(
-        f"{scores['documents']:,} documents: Spearman {scores['spearman']:.3f}, mean absolute error "
-        f"{scores['mean_absolute_error']:.3g} (always the median: {scores['baseline_error']:.3g})"
+        f"{scores['documents']:,} documents: Spearman {scores['spearman']:.3f}, mean absolute "
+        f"error {scores['mean_absolute_error']:.3g} "
+        f"(always the median: {scores['baseline_error']:.3g})"
     )
     if scores["left_out"]:
         print(f"Documents without a label or a known word left out: {scores['left_out']:,}")

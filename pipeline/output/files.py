@@ -13,7 +13,7 @@ from pipeline.storage.store import StoreFault
 _ROW_GROUP_BYTES = 16 << 20  # a worker holds one in memory, and so does the report
 _BATCH_ROWS = 2048  # a few megabytes of the usual rows
 _REPETITIVE = ["source", "model", "label", "reason", "scores.list.element.label"]
-_FILTERED_ON = ["id", "source", "label", "confidence"]
+_FILTERED_ON = ["id", "source", "label", "confidence", "score"]
 
 
 class UnreadableOutput(OSError):

@@ -12,6 +12,8 @@ _TAKEN = frozenset(
     "id source model label confidence labels scores top_sentences top_words sentences "  # noqa: SIM905
     "sentence_count word_count unknown_share".split()
 )
+# Taken only by a score model, so that with any other a kept field of this name stays as it is.
+SCORE = "score"
 
 
 def label_rows(records: Records, results: pa.RecordBatch) -> pa.RecordBatch:
@@ -25,11 +27,11 @@ def label_rows(records: Records, results: pa.RecordBatch) -> pa.RecordBatch:
 def kept_fields(schema: pa.Schema) -> dict[str, str]:
     """The column of each kept field, by its own name and by the field's."""
     columns = {name: name for name in schema.names if name not in _TAKEN}
-    return {
+    return columns | {
         name.removeprefix(_PREFIX): name
         for name in columns
-        if name.removeprefix(_PREFIX).lower() in _TAKEN
-    } | columns
+        if name.startswith(_PREFIX) and name.removeprefix(_PREFIX).lower() in _TAKEN | {SCORE}
+    }
 
 
 def _kept_column(field: str, earlier: Iterable[str]) -> str:

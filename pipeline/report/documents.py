@@ -9,6 +9,7 @@ import numpy as np
 
 from han_model.display.figure import Figure, draw
 from pipeline.output.folder import Folder
+from pipeline.output.schema import SCORE
 from pipeline.report.row_groups import Group, read_rows, these_groups
 from pipeline.report.survey import Place, Survey
 
@@ -40,8 +41,11 @@ def sample_documents(folder: Folder, survey: Survey, labels: Sequence[str]) -> l
     doubts = set(doubtful[: max(1, survey.total.counts["labelled"] // 10)])
     for group, file in these_groups(folder, by_group):
         columns = _COLUMNS.split() + ([text_column] if text_column else [])
+        columns += [SCORE] if _is_scored(survey) else []
         for number, row in read_rows(file, group, columns, by_group[group]):
             place, text = Place(group, number), row.get(text_column or "")
+            if row.get(SCORE) is None:  # the folder may hold a classification model's rows too
+                row.pop(SCORE, None)
             figure = draw(row, text, row["id"][:_LONGEST_NAME], _LONGEST_LINE)
             if (given := row.get("labels")) is None:
                 given = [] if row["label"] is None else [row["label"]]
@@ -55,6 +59,12 @@ def _at_random(groups: Sequence[Group]) -> list[Place]:
     rows = np.random.default_rng(0).choice(ends[-1], min(_RANDOM, ends[-1]), replace=False)
     owners = ends.searchsorted(rows, "right") - 1
     return [Place(groups[n], int(row - ends[n])) for n, row in zip(owners, rows, strict=True)]
+
+
+def _is_scored(survey: Survey) -> bool:
+    """Whether `score` is a model's column, and not a kept field's."""
+    kept = [name.partition(":")[0] for name in survey.latest.get("settings", {}).get("keep", [])]
+    return SCORE in survey.schema.names and (SCORE not in kept or survey.kept[SCORE] != SCORE)
 
 
 def _text_column(survey: Survey) -> str | None:

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import pty
 import select
@@ -15,6 +16,7 @@ import pytest
 from tests.support import (
     EXAMPLES,
     example_texts,
+    random_checkpoint,
     read_ids,
     read_rows,
     records,
@@ -88,6 +90,22 @@ def test_kept_fields_keep_their_types_and_give_way_to_our_names(label_command, c
     (row,) = read_rows(output)
     assert (row["input_label"], row["stars"], row["input_Source"]) == ("x", 2, "web")
     assert row["id"] == f"{row['source']}:0"
+
+
+@pytest.mark.parametrize("scored", [False, True])
+def test_a_kept_score_gives_way_only_to_a_score_models(
+    label, han, corpus, output, tmp_path, scored
+):
+    model = tmp_path / "model"
+    dataclasses.replace(random_checkpoint(("1", "5")), scored=scored).save(model)
+    for night, value in enumerate([7.5, 8]):
+        write_jsonl(corpus / f"{night}.jsonl", [{"text": "Dull.", "score": value}, {"text": "好"}])
+        label(model=model, keep=("score",))
+    first, strange, second, _ = read_rows(output)
+    assert [row["input_score" if scored else "score"] for row in (first, second)] == [7.5, 8]
+    assert (1 < first["score"] < 5, strange["score"], strange["label"]) == (scored, None, None)
+    assert han("report", output, "--by", "score")[0] == 0
+    assert ("higher ▶" in (output / "report.html").read_text()) == scored
 
 
 @pytest.mark.parametrize(

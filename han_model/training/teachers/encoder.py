@@ -24,6 +24,7 @@ MOST_WORDS = 40_000  # in the vocabulary, since the encoder reads each
 _TOPICS, _LESSER_VIEW = 200, 0.5
 _NAME_WEIGHT = 0.5  # in logits for a deviation of nearness: a hint, which labels overrule
 _NAME_SHARPNESS, _SEEDS = 3, 10  # a class without labels starts from the documents nearest its name
+_BALANCING_ROUNDS = 20  # of Sinkhorn's iteration, which has settled by then
 _FAR, _MIDDLING, _NEAR = 0.9, 0.7, 0.5  # how far labels are spread
 _SHARPENING = 3  # a power. A head that is fitted to unsure labels stays less sure still
 _CONTEXT_WIDTH, _OWN_MEANING = 64, 0.3  # a word's own vector counts as a third of one use
@@ -121,9 +122,10 @@ class EncoderTeacher:
 
     def _seeds_of(self, classes: np.ndarray) -> np.ndarray:
         """[documents, classes]. For each class marked, where documents near its name gather."""
-        near = spread(
-            self._graph, probabilities(_NAME_SHARPNESS * self._nearness, False), _MIDDLING
-        )
+        claims = probabilities(_NAME_SHARPNESS * self._nearness, False)
+        for _ in range(_BALANCING_ROUNDS):  # or a broad name takes the documents of narrow ones
+            claims = _shares(claims / claims.sum(0))
+        near = spread(self._graph, claims, _MIDDLING)
         count = np.clip(len(near) // (2 * len(classes)), 1, _SEEDS)
         seeds = np.zeros_like(near)
         seeds[np.argsort(-near, axis=0)[:count], np.arange(len(classes))] = classes
