@@ -39,7 +39,8 @@ Model = Callable[[list[str]], tuple[list, np.ndarray]]
 
 
 class Task:
-    def __init__(self, folder: Path, labels: str, tuning: bool) -> None:
+    def __init__(self, folder: Path, labels: str, encoder: str, tuning: bool) -> None:
+        self.encoder = encoder
         rows = read_rows(folder / "train.jsonl.gz")
         random.Random(0).shuffle(rows)
         cut = len(rows) * 4 // 5
@@ -118,7 +119,9 @@ def logistic(task: Task) -> Model:
     """Without labels, each class's name is its one example."""
     from sentence_transformers import SentenceTransformer
 
-    encode = partial(SentenceTransformer(ENCODER, device="cpu").encode, show_progress_bar=False)
+    encode = partial(
+        SentenceTransformer(task.encoder, device="cpu").encode, show_progress_bar=False
+    )
     rows = task.labelled or [{"text": one.replace("_", " "), "label": one} for one in task.classes]
     head = LogisticRegression(C=20, max_iter=1000)
     head.fit(encode([row["text"] for row in rows]), [row["label"] for row in rows])
@@ -131,7 +134,7 @@ def setfit(task: Task) -> Model:
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     model = SetFitModel.from_pretrained(
-        ENCODER, device="cpu", head_params={"C": 20, "max_iter": 1000}
+        task.encoder, device="cpu", head_params={"C": 20, "max_iter": 1000}
     )
     rows = [{"text": row["text"], "label": row["label"]} for row in task.labelled]
     steps = min(300, 2 * 20 * len(rows) // 16)
@@ -148,7 +151,7 @@ def _best(probabilities: np.ndarray, classes: np.ndarray) -> tuple[list, np.ndar
 
 
 METHODS = {
-    "teacher": lambda task: han(task, "--teacher", ENCODER),
+    "teacher": lambda task: han(task, "--teacher", task.encoder),
     "han": han,
     "logistic": logistic,
     "setfit": setfit,
@@ -182,6 +185,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tasks", nargs="+", default=TASKS.split())
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--encoder", default=ENCODER)
     parser.add_argument("--tuning", action="store_true", help="score a fifth of train, not test")
     call = parser.parse_args()
     print(f"{hardware()}, cores: {usable_cores()}")
@@ -191,7 +195,7 @@ def main() -> None:
     )
     for name in call.tasks:
         corpus, _, labels = name.partition(":")
-        task = Task(call.folder / corpus, labels, call.tuning)
+        task = Task(call.folder / corpus, labels, call.encoder, call.tuning)
         for method in call.methods:
             if task.labelled or method in ("teacher", "logistic"):
                 row(name, method, *measure(task, METHODS[method]))

@@ -33,7 +33,8 @@ _LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES = 50_000, 2_000_000
 # An encoder's student: its epochs as shares of `max_rounds`, on a fold and at the end.
 _STUDENT_SHARE, _FINAL_STUDENT_SHARE = 1 / 4, 1 / 2
 _ENCODER_EMBEDDING_RATE = 3e-4  # its vectors were not made for this corpus, so they have to move
-_LABELLED_SHARE = 0.15  # of its batches at least, however much unlabelled text there is
+# Labelled documents are repeated until they are this share of the unlabelled: if few, and if many.
+_LABELLED_SHARE, _MANY_LABELS_SHARE = 0.15, 0.5
 # A teacher's soft targets leave little to memorise, so its student needs less noise.
 _STUDENT: dict[str, Any] = {"dropout": 0.15, "word_removal": 0.08}
 # From so many labels on, the linear models know what the encoder does not.
@@ -59,9 +60,10 @@ class Course:
     start: np.ndarray | EncoderTeacher
     device: str
     small: bool
+    trial_is_final: bool = False  # where the validation documents are not the corpus's
 
     @property
-    def _encoder_decides(self) -> bool:
+    def encoder_decides(self) -> bool:
         """Whether most targets are an encoder's. Then one stage of a fixed length does it all."""
         if not isinstance(self.start, EncoderTeacher):
             return False
@@ -71,11 +73,11 @@ class Course:
     def trial(self, loop: Loop, training: np.ndarray, members: list[linear.Linear]) -> Trial:
         recipe = self.recipe
         setup = self._supervision(training, recipe.seed)
-        if self._encoder_decides:
-            epochs = math.ceil(_STUDENT_SHARE * recipe.max_rounds)
+        if self.encoder_decides:
+            epochs = self._epochs(_FINAL_STUDENT_SHARE if self.trial_is_final else _STUDENT_SHARE)
             return Trial(loop.fit_without_validation("student", *setup, epochs), {}, "student")
         blended = self.small and recipe.distillation
-        epochs = math.ceil((_BLENDED_SHARE if blended else 1) * recipe.max_rounds)
+        epochs = self._epochs(_BLENDED_SHARE if blended else 1)
         supervised = loop.fit("supervised", *setup, epochs)
         trial = Trial(supervised.network, {"supervised": supervised}, "supervised")
         if not (blended and members):
@@ -85,7 +87,7 @@ class Course:
             return trial
         usable = np.union1d(training, np.flatnonzero(~self.targets.labelled))
         task = self._distillation(blend, blend.new_student(supervised.network), usable, recipe.seed)
-        epochs = math.ceil(_DISTILLATION_SHARE * recipe.max_rounds)
+        epochs = self._epochs(_DISTILLATION_SHARE + self.trial_is_final * _FINAL_DISTILLATION_SHARE)
         trial.stages["distillation"] = distilled = loop.fit("distillation", *task, epochs)
         # The student is usually the better, so it has to lose clearly.
         if not loop.is_no_worse(distilled.kept, supervised.kept):
@@ -96,8 +98,8 @@ class Course:
         """Start again from other weights with no document held out, and do as `trial` did."""
         recipe, labelled = self.recipe, np.flatnonzero(self.targets.labelled)
         setup = self._supervision(labelled, recipe.seed + 1)
-        if not trial or self._encoder_decides:
-            epochs = math.ceil(_FINAL_STUDENT_SHARE * recipe.max_rounds)
+        if not trial or self.encoder_decides:
+            epochs = self._epochs(_FINAL_STUDENT_SHARE)
             return loop.fit_without_validation("final student", *setup, epochs)
         epochs = trial.stages["supervised"].kept.number
         network = loop.fit_without_validation("final supervised", *setup, epochs)
@@ -106,7 +108,7 @@ class Course:
         blend = trial.blend.renewed(self.fit_linear(labelled), network)
         everything = np.arange(self.corpus.documents.documents)
         task = self._distillation(blend, trial.network, everything, recipe.seed + 1)
-        epochs = math.ceil(_FINAL_DISTILLATION_SHARE * recipe.max_rounds)
+        epochs = self._epochs(_FINAL_DISTILLATION_SHARE)
         return loop.fit_without_validation("final distillation", *task, epochs)
 
     def fit_linear(self, documents: np.ndarray) -> list[linear.Linear]:
@@ -126,18 +128,22 @@ class Course:
             members.append(linear.Linear(features, weights))
         return members
 
+    def _epochs(self, share: float) -> int:
+        return math.ceil(share * self.recipe.max_rounds)
+
     def _supervision(self, documents: np.ndarray, seed: int) -> tuple[Han, WithExtras]:
         """A new network, and the batches to train it on, given these documents' labels."""
         recipe, targets = replace(self.recipe, seed=seed), self.targets
         size = batches.SMALL_BATCH_DOCUMENTS if self.small else batches.BATCH_DOCUMENTS
-        vectors, word_targets = self.start, None
-        if isinstance(vectors, EncoderTeacher):
-            others, soft_targets, word_targets, vectors = vectors.teach(documents)
+        if isinstance(self.start, np.ndarray):
+            vectors, word_targets = self.start, None
+        else:
+            others, soft_targets, word_targets, vectors = self.start.teach(documents)
             recipe = replace(recipe, embedding_rate=_ENCODER_EMBEDDING_RATE)
-            if self._encoder_decides:
+            if self.encoder_decides:
                 recipe, size = replace(recipe, **_STUDENT), batches.BATCH_DOCUMENTS
             targets = targets.with_soft(others, soft_targets)
-            share = _LABELLED_SHARE if self._encoder_decides else 1 / 2
+            share = _LABELLED_SHARE if self.encoder_decides else _MANY_LABELS_SHARE
             copies = math.ceil(share * len(others) / max(len(documents), 1)) or 1
             documents = np.append(documents.repeat(copies), others)
         (words, width), classes = vectors.shape, len(targets.classes)

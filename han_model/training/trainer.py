@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +12,21 @@ import torch
 
 from han_model.checkpoint import Calibration, Checkpoint
 from han_model.errors import Setting, UsageError
-from han_model.evaluation.calibration import Validation, calibrate
-from han_model.evaluation.metrics import share_interval, spearman_interval
+from han_model.evaluation.calibration import Validation
 from han_model.evaluation.profile import validation_profile
 from han_model.evaluation.targets import Examples, check_spelling, make_targets
 from han_model.network import Han
 from han_model.runtime.devices import choose_device
 from han_model.runtime.threads import within_quota
-from han_model.text.batch import concatenate
 from han_model.training import embeddings
 from han_model.training.course import SMALL_CORPUS, Course, Trial
+from han_model.training.cross_validation import cross_validate
 from han_model.training.data.corpus import Corpus, read_corpus
 from han_model.training.data.folds import FEWEST_LABELLED, Fold, given_fold, make_folds
 from han_model.training.loop import Loop
 from han_model.training.progress import Report
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
-from han_model.training.state import logits_of
 from han_model.training.teachers.classifier import label_with
 from han_model.training.teachers.encoder import LENT_WORDS, MOST_WORDS, EncoderTeacher
 from han_model.training.teachers.transformer import Transformer
@@ -67,6 +65,8 @@ class Training:
     ) -> None:
         self._examples, self._recipe, self._classes = examples, recipe, classes
         self._device, self._report = device, report
+        if recipe.teacher:
+            report(0, "loading the teacher")
         self._teacher = teacher = Transformer(recipe.teacher, device) if recipe.teacher else None
         self._encoder = teacher if teacher and not teacher.is_classifier else None
         self._check_settings()
@@ -78,7 +78,9 @@ class Training:
         if self._encoder and not classes and not any(self._corpus.labels):
             raise UsageError(
                 "an encoder needs something to teach: give labels as ",
-                *(Setting("inputs"), ", or the classes' names as ", Setting("classes")),
+                Setting("inputs"),
+                ", or the classes' names as ",
+                Setting("classes"),
             )
         if teacher and teacher.is_classifier:
             self._targets, self._read_by_teacher = label_with(
@@ -106,48 +108,30 @@ class Training:
     def run(self, folder: Path | None, validation: Examples | None) -> Checkpoint:
         corpus, targets, recipe = self._corpus, self._targets, self._recipe
         folds = [given_fold(corpus, targets, validation)] if validation else self._folds()
+        kind = "levels of a score" if targets.scale else "classes"
+        counts = f"{len(corpus.labels):,} documents, {self._own_labels:,} of them labelled"
+        self._report(1, f"{counts}; {len(targets.classes)} {kind}")
         snapshots = Snapshots(folder, self._identity(folds))
         small = not folds or len(folds[0].training) < SMALL_CORPUS
-        course = Course(corpus, targets, recipe, self._start(snapshots), self._device, small)
+        start = self._start(snapshots)
+        course = Course(corpus, targets, recipe, start, self._device, small, bool(validation))
         nothing = np.empty(0, np.int64)
-        unvalidated = corpus.documents.take(nothing), targets[nothing], *targets.kind
-        loop = Loop(Validation(*unvalidated), recipe, self._report, snapshots)
+        unvalidated = Validation(corpus.documents.take(nothing), targets[nothing], *targets.kind)
+        loop = Loop(unvalidated, recipe, self._report, snapshots)
         if not folds:
             return self._checkpoint(course.final(loop, None), Calibration(), self._record([], None))
 
-        logits, baselines = [], []
-        for number, fold in enumerate(folds, 1):
-            name = f"fold {number} of {len(folds)}, " if len(folds) > 1 else ""
-            self._report(0, f"{name}fitting the linear models")
-            members = course.fit_linear(fold.training) if len(fold.training) else []
-            fold_loop = replace(loop, validation=fold.validation, prefix=name, soft=fold.soft)
-            trial = course.trial(fold_loop, fold.training, members)
-            logits.append(logits_of(trial.network, fold.validation.documents))
-            baselines += [member(fold.validation.documents) for member in members[:1]]
-            if name or not trial.stages:
-                fold_loop.judge("held out", logits[-1])
-        documents, wanted, *_ = zip(*(fold.validation for fold in folds), strict=True)
-        pooled = Validation(concatenate(documents), np.vstack(wanted), *targets.kind)
-        found = np.vstack(logits)
-
-        # Given validation documents leave nothing more to learn from, unless the trial was short.
-        again = not trial.stages or (small and not validation)
-        network = course.final(loop, trial) if again else trial.network
-        record = self._record(folds, trial)
-        record["documents"]["trained_on_all"] = again or bool(validation)
-        model = self._checkpoint(
-            network, calibrate(found, pooled.targets, pooled.multi_label), record
-        )
-        # Which words would be unknown, had a held-out document not been read for the vocabulary?
+        trial, held_out = cross_validate(course, loop, folds)
+        network = course.final(loop, trial) if small and not validation else trial.network
+        model = self._checkpoint(network, held_out.calibration(), self._record(folds, trial))
+        # The words that would be unknown, had a held-out document not been read for the vocabulary.
         rare = (corpus.uses == 1) & ~corpus.lent & (not validation)
-        record["validation"] = {
-            **_estimate(pooled, found, baselines),
-            "against": "soft labels" if any(fold.soft for fold in folds) else "labels",
-            "folds": len(folds),
-            "profile": validation_profile(
-                model, pooled.documents, found, rare if self._encoder or validation else None
-            ),
-        }
+        found = held_out.validation.documents, held_out.logits
+        profile = validation_profile(model, *found, rare if self._encoder or validation else None)
+        if course.encoder_decides:  # so many labels a class say nothing of the corpus's shares
+            profile["label_shares"] = None
+        model.training["validation"] = {**held_out.estimate(), "profile": profile}
+        model.training["documents"]["trained_on_all"] = small
         return model
 
     def _folds(self) -> list[Fold]:
@@ -165,9 +149,11 @@ class Training:
         teacher = self._teacher and self._teacher.fingerprint
         settings = self._recipe, teacher, dict(self._classes), self._corpus.labels
         identity = hashlib.sha256(repr(settings).encode())
-        held_out = (one for _, (batch, wanted, *_), *_ in folds for one in (*batch, wanted))
-        for array in (*self._corpus.documents, *held_out):
-            identity.update(array.tobytes() if array.ndim > 1 else array.data)
+        for array in self._corpus.documents:
+            identity.update(array.data)
+        for fold in folds:
+            for array in (*fold.validation.documents, fold.validation.targets):
+                identity.update(array.tobytes())
         return identity.hexdigest()
 
     def _start(self, snapshots: Snapshots) -> np.ndarray | EncoderTeacher:
@@ -223,15 +209,3 @@ class Training:
         text = segmenter.vocabulary, segmenter.punkt
         labels, scored = (targets.classes, targets.multi_label), bool(targets.scale)
         return Checkpoint(network.shape, weights, *text, *labels, calibration, record, scored)
-
-
-def _estimate(held_out: Validation, logits: np.ndarray, baselines: list[np.ndarray]) -> dict:
-    score = held_out.score(logits)[0]
-    interval = (spearman_interval if held_out.scale else share_interval)(score, len(logits))
-    of_labels = "micro_f1" if held_out.multi_label else "accuracy"
-    return {
-        "metric": "spearman" if held_out.scale else of_labels,
-        "score": round(score, 5),
-        "interval": [round(end, 5) for end in interval],
-        "baseline": round(held_out.score(np.vstack(baselines))[0], 5) if baselines else None,
-    }

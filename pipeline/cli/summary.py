@@ -42,7 +42,7 @@ def summary(
         return
     yield _held_out(documents, model.training["validation"]["folds"], validation)
     yield _estimate(model.training["validation"], documents["validation"])
-    if not teacher and statistics.median(counts.values()) < _FEW_FOR_A_TEACHER:
+    if not teacher and not model.scored and statistics.median(counts.values()) < _FEW_FOR_A_TEACHER:
         yield (
             "With so few labels, a transformer often adds 5 to 20 points and costs no labelling "
             "speed: try --teacher sentence-transformers/all-MiniLM-L6-v2 --unlabelled MORE_TEXT"

@@ -93,9 +93,7 @@ def test_kept_fields_keep_their_types_and_give_way_to_our_names(label_command, c
 
 
 @pytest.mark.parametrize("scored", [False, True])
-def test_a_kept_score_gives_way_only_to_a_score_models(
-    label, han, corpus, output, tmp_path, scored
-):
+def test_a_kept_score_gives_way_only_to_a_models(label, han, corpus, output, tmp_path, scored):
     model = tmp_path / "model"
     dataclasses.replace(random_checkpoint(("1", "5")), scored=scored).save(model)
     for night, value in enumerate([7.5, 8]):

@@ -1,5 +1,6 @@
 """Folders as releases wrote them. Never write these again: add a folder for a new format."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -27,6 +28,16 @@ def test_a_stored_model_gives_its_stored_output(stored):
             row["top_sentences"][0]["text"],
         )
         assert found.confidence == pytest.approx(row["confidence"], abs=1e-4)
+
+
+def test_a_stored_score_model_of_format_2_gives_its_stored_rows():
+    stored = STORED / "model_format_2"
+    expected = json.loads((stored / "expected.json").read_text("utf-8"))
+    model = Classifier.load(stored, "cpu")
+    assert model.checkpoint.hash == expected["hash"]
+    for row in expected["rows"]:
+        (found,) = model.predict([row["text"]])
+        assert {name: getattr(found, name) for name in row} == pytest.approx(row, abs=1e-4)
 
 
 @every_format

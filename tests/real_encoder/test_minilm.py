@@ -9,7 +9,7 @@ from tests.support import write_jsonl
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TOPICS = {
     "cooking": "soup,pasta,oven,recipe,salad,bread,garlic,sauce,frying pan,dessert",
-    "sport": "football match,tennis final,goalkeeper,marathon,league,referee,cup,coach,stadium,team",
+    "sport": "football,tennis final,goalkeeper,marathon,league,referee,cup,coach,stadium,team",
     "computers": "laptop,keyboard,software,server,password,printer,browser,database,router,monitor",
 }
 FRAMES = [

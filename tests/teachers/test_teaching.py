@@ -131,7 +131,7 @@ def test_more_labels_cost_only_their_own_reading_and_a_big_corpus_is_sampled(
     assert 50 < read < 120
     more = records(6) + records(4, 5)
     *_, progress = taught(*flags, input=more, unlabelled=corpus[::-1])
-    assert f"read 4 documents, and had {read} in its cache" in progress
+    assert f" 4 documents to read, and {read} in its cache" in progress
 
 
 def test_a_classifier_is_distilled_and_agreement_is_not_called_accuracy(taught, classifier):

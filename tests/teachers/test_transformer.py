@@ -10,9 +10,8 @@ from han_model.training.teachers.transformer import Transformer
 
 def read(teacher, texts):
     captions = []
-    return teacher.read(texts, "texts", lambda done, caption: captions.append(caption)), captions[
-        -1
-    ]
+    outputs = teacher.read(texts, "texts", lambda done, caption: captions.append(caption))
+    return outputs, captions[0]
 
 
 def test_a_long_text_is_the_mean_of_its_pieces(encoder):
@@ -29,19 +28,19 @@ def test_an_interrupted_reading_goes_on_where_it_stopped(encoder, monkeypatch):
     texts = ["film " * length for length in range(1, 11)]
 
     def interrupt(done, caption):
-        if done:
+        if 0 < done < 1:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         Transformer(str(encoder), "cpu").read(texts, "texts", interrupt)
-    assert "read 6 texts, and had 4" in read(Transformer(str(encoder), "cpu"), texts)[1]
+    assert "6 texts to read, and 4 in" in read(Transformer(str(encoder), "cpu"), texts)[1]
 
 
 def test_the_cache_follows_the_weights_and_not_the_name(encoder, tmp_path):
     read(Transformer(str(encoder), "cpu"), ["dull"])
     copy = shutil.copytree(encoder, tmp_path / "copy")
-    assert "read 0 texts" in read(Transformer(str(copy), "cpu"), ["dull"])[1]
+    assert " 0 texts to read" in read(Transformer(str(copy), "cpu"), ["dull"])[1]
     weights = safetensors.torch.load((copy / "model.safetensors").read_bytes())
     weights["embeddings.word_embeddings.weight"] *= -1
     safetensors.torch.save_file(weights, copy / "model.safetensors", {"format": "pt"})
-    assert "read 1 texts" in read(Transformer(str(copy), "cpu"), ["dull"])[1]
+    assert " 1 texts to read" in read(Transformer(str(copy), "cpu"), ["dull"])[1]

@@ -18,7 +18,7 @@ def label_with(
 ) -> tuple[Targets, int]:
     """The corpus's own labels with the teacher's beside them, and how many of those."""
     config = teacher.config
-    names = [config.id2label[number] for number in range(config.num_labels)]
+    names = [config.id2label[number].strip() for number in range(config.num_labels)]
     if config.problem_type == "multi_label_classification":
         task = "multi_label"
     else:

@@ -17,6 +17,7 @@ from han_model.training.teachers.cache import Cache
 # Attention's cost grows with the square of a piece, and some tokenizers state no limit at all.
 _LONGEST_PIECE = 512
 _MOST_PIECES = 8  # of a document, so that a few books cannot use up the budget
+_LONGEST_TEXT = 200_000  # characters, since even finding a book's tokens takes seconds
 _TEXTS_AT_ONCE = 256  # between writes to the cache, which is all that an interruption loses
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}  # what fits a core's cache, and what fills a GPU
 
@@ -72,13 +73,13 @@ class Transformer:
         """[texts, width]: for each text, the mean output of its pieces."""
         known = self._cache.get(texts)
         new = sorted(set(texts) - set(known), key=lambda text: (len(text), text))
+        report(1, f"teacher: {len(new):,} {what} to read, and {len(known):,} in its cache")
         total, done = sum(map(len, new)), 0
         for start in range(0, len(new), _TEXTS_AT_ONCE):
             some = new[start : start + _TEXTS_AT_ONCE]
-            report(done / max(total, 1), f"the teacher is reading {len(new):,} {what}")
+            report(done / max(total, 1), f"the teacher is reading {what}")
             self._cache.put(some, self._outputs(some))
             done += sum(map(len, some))
-        report(1, f"teacher: read {len(new):,} {what}, and had {len(known):,} in its cache")
         known |= self._cache.get(new)
         return np.array([known[text] for text in texts], np.float32)
 
@@ -91,7 +92,8 @@ class Transformer:
         return list(itertools.islice(whole, count))
 
     def _outputs(self, texts: list[str]) -> np.ndarray:
-        lengths, pieces, owners = zip(*sorted(self._pieces(texts), reverse=True), strict=True)
+        clipped = [text[:_LONGEST_TEXT] for text in texts]
+        lengths, pieces, owners = zip(*sorted(self._pieces(clipped), reverse=True), strict=True)
         outputs, start = [], 0
         # bfloat16 is three times as quick where the processor has it, and slower elsewhere.
         with torch.inference_mode(), torch.autocast(self.device, torch.bfloat16, self._has_bf16()):

@@ -1,0 +1,57 @@
+"""What networks make of the documents that they were not trained on, pooled over the folds."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from han_model.checkpoint import Calibration
+from han_model.evaluation.calibration import Validation, calibrate
+from han_model.evaluation.metrics import share_interval, spearman_interval
+from han_model.text.batch import concatenate
+from han_model.training.course import Course, Trial
+from han_model.training.data.folds import Fold
+from han_model.training.loop import Loop
+from han_model.training.state import logits_of
+
+
+class HeldOut(NamedTuple):
+    folds: list[Fold]
+    validation: Validation  # of every fold
+    logits: np.ndarray
+    baseline: np.ndarray | None  # the linear model's logits, where it had labels to learn from
+
+    def calibration(self) -> Calibration:
+        return calibrate(self.logits, self.validation.targets, self.validation.multi_label)
+
+    def estimate(self) -> dict[str, Any]:
+        validation, baseline = self.validation, self.baseline
+        score = validation.score(self.logits)[0]
+        interval = spearman_interval if validation.scale else share_interval
+        of_labels = "micro_f1" if validation.multi_label else "accuracy"
+        return {
+            "metric": "spearman" if validation.scale else of_labels,
+            "against": "soft labels" if any(fold.soft for fold in self.folds) else "labels",
+            "folds": len(self.folds),
+            "score": round(score, 5),
+            "interval": [round(end, 5) for end in interval(score, len(self.logits))],
+            "baseline": None if baseline is None else round(validation.score(baseline)[0], 5),
+        }
+
+
+def cross_validate(course: Course, loop: Loop, folds: list[Fold]) -> tuple[Trial, HeldOut]:
+    """The last fold's trial, and the results of all. Each fold has a teacher of its own."""
+    logits, baselines = [], []
+    for number, fold in enumerate(folds, 1):
+        name = f"fold {number} of {len(folds)}, " if len(folds) > 1 else ""
+        loop.report(0, f"{name}fitting the linear models")
+        members = course.fit_linear(fold.training) if len(fold.training) else []
+        fold_loop = replace(loop, validation=fold.validation, prefix=name, soft=fold.soft)
+        trial = course.trial(fold_loop, fold.training, members)
+        logits.append(logits_of(trial.network, fold.validation.documents))
+        baselines += [member(fold.validation.documents) for member in members[:1]]
+        fold_loop.judge("held out", logits[-1])
+    documents, targets, *_ = zip(*(fold.validation for fold in folds), strict=True)
+    pooled = Validation(concatenate(documents), np.vstack(targets), *course.targets.kind)
+    baseline = np.vstack(baselines) if baselines else None
+    return trial, HeldOut(folds, pooled, np.vstack(logits), baseline)
