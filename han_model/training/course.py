@@ -25,6 +25,7 @@ from han_model.training.teachers.head import fit_head
 SMALL_CORPUS = 20_000
 # Epochs as shares of `max_rounds`. A network that will be blended need not be at its very best.
 _BLENDED_SHARE = 1 / 2
+_BLENDED_WORDS = 1_100_000  # a round at most: on much text, the linear models carry the blend
 # Distillation's: while documents are held out, and after that.
 _DISTILLATION_SHARE, _FINAL_DISTILLATION_SHARE = 1 / 6, 1 / 3
 # Past these the linear models are slow to fit.
@@ -77,7 +78,8 @@ class Course:
             epochs = self._epochs(_FINAL_STUDENT_SHARE if self.trial_is_final else _STUDENT_SHARE)
             return Trial(loop.fit_without_validation("student", *setup, epochs), {}, "student")
         blended = self.small and recipe.distillation
-        epochs = self._epochs(_BLENDED_SHARE if blended else 1)
+        words = np.diff(self.corpus.documents.word_offsets())[training].sum()
+        epochs = self._epochs(min(_BLENDED_SHARE, _BLENDED_WORDS / max(words, 1)) if blended else 1)
         supervised = loop.fit("supervised", *setup, epochs)
         trial = Trial(supervised.network, {"supervised": supervised}, "supervised")
         if not (blended and members):
