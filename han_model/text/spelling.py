@@ -84,9 +84,7 @@ def respell(
 ) -> np.ndarray:
     """A copy of `ids` in which an unknown word has its neighbour's id, if it has a neighbour."""
     respelt, letters = ids.copy(), np.empty(_LONGEST, np.int64)
-    for word in range(len(ids)):
-        if ids[word]:
-            continue
+    for word in np.flatnonzero(ids == 0):
         count = _letters(text, np.int64(spans[word, 0]), spans[word, 1], table, letters)
         best = find(spelling.shortened, keys[word]) if count else 0  # a letter was left out
         for missing in range(count):

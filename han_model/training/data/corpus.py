@@ -16,6 +16,7 @@ from han_model.text.segmenter import UNKNOWN_ID, Segmenter
 
 _PUNKT_SAMPLE_BYTES = 1_000_000  # NLTK's trainer takes about four seconds a megabyte
 _COUNTED_WORDS = 4_000_000  # only the commonest are kept while counting, which bounds memory
+_MOST_LENT = 0.25  # the share of a full vocabulary that the corpus's rarest words give up
 _LONGEST_WORD_BYTES = 60  # longer tokens stay out of the vocabulary
 
 
@@ -54,7 +55,8 @@ def read_corpus(
 
     A word that is used once cannot be learnt, so it is kept only if there is a lender to ask.
     """
-    keys, sample = _survey(examples, max_words, fewest_uses=1 if lent_words else 2)
+    room = max_words - min(len(lent_words), int(_MOST_LENT * max_words))
+    keys, sample = _survey(examples, room, fewest_uses=1 if lent_words else 2)
     punkt = Punkt.learn(sample, punkt_language)
     splitter = Segmenter(punkt)
     offered, own = splitter(pa.array(lent_words, pa.string())), len(keys)
