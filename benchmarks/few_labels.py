@@ -81,10 +81,8 @@ def with_typo(text: str, rng: random.Random) -> str:
     words = text.split(" ")
     if long := [n for n, word in enumerate(words) if sum(map(str.isalpha, word)) >= 4]:
         word = words[which := rng.choice(long)]
-        at, letter = (
-            rng.randrange(len(word.rstrip(string.punctuation)) - 1),
-            rng.choice(string.ascii_lowercase),
-        )
+        at = rng.randrange(len(word.rstrip(string.punctuation)) - 1)
+        letter = rng.choice(string.ascii_lowercase)
         one, two = word[at : at + 2]
         slip = rng.choice([two, letter + one + two, letter + two, two + one])
         words[which] = word[:at] + slip + word[at + 2 :]

@@ -195,9 +195,6 @@ def _check_classes(names: list[str], documents: int) -> None:
             Setting("label_field"),
             " right?",
         )
-
-
-def check_spelling(names: list[str]) -> None:
     spellings: dict[str, str] = {}
     for name in names:
         if (first := spellings.setdefault(name.casefold(), name)) != name:

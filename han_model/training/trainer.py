@@ -14,7 +14,7 @@ from han_model.checkpoint import Calibration, Checkpoint
 from han_model.errors import Setting, UsageError
 from han_model.evaluation.calibration import Validation
 from han_model.evaluation.profile import validation_profile
-from han_model.evaluation.targets import Examples, check_spelling, make_targets
+from han_model.evaluation.targets import Examples, make_targets
 from han_model.network import Han
 from han_model.runtime.devices import choose_device
 from han_model.runtime.threads import within_quota
@@ -90,7 +90,10 @@ class Training:
         else:
             self._targets = make_targets(self._corpus.labels, list(classes) or None, recipe.task)
             self._own_labels = self._targets.labelled.sum()
-            check_spelling(self._targets.classes)
+        if classes and (others := self._targets.classes[len(classes) :]):
+            raise UsageError(
+                Setting("classes"), f" lacks labels of the input, such as {others[:3]}"
+            )
 
     def _check_settings(self) -> None:
         recipe, teacher = self._recipe, Setting("teacher")

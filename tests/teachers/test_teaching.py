@@ -161,7 +161,7 @@ def test_a_regression_head_makes_a_score_model(taught, classifier):
         (None, {"input": records(30), "classes": "good\nbad"}, "--classes needs an encoder"),
         ("encoder", {"unlabelled": records(30)}, "--classes"),
         ("encoder", {"unlabelled": records(30), "classes": "good\ngood"}, "different classes"),
-        ("encoder", {"input": records(30), "classes": "Good\nbad"}, "differ only in case"),
+        ("encoder", {"input": records(30), "classes": "Good\nbad"}, "such as ['good']"),
         ("classifier", {"input": records(30)}, "but the teacher gives ['NO', 'YES']"),
         ("empty", {"input": records(30)}, "cannot load"),
     ],
