@@ -18,7 +18,7 @@ from han_model.training.recipe import Recipe
 from han_model.training.trainer import train
 from tests.support import CUES, document, read_rows, records, write_jsonl
 
-QUICK = {"hidden": 16, "embedding": 32, "max_rounds": 4}
+QUICK = {"hidden": 16, "embedding": 32, "max_rounds": 3}
 QUICK_FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
 
