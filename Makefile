@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-histories lint
 
 demo: $(VENV)/.has-test
 	$(BIN)/han label --input examples/reviews.jsonl --model sentiment --output out/demo --overwrite
@@ -11,6 +11,10 @@ demo: $(VENV)/.has-test
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -q
+
+# `make test` runs only the first few of these.
+test-histories: $(VENV)/.has-test
+	HISTORIES=300 $(BIN)/pytest -q tests/job/test_histories.py
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .

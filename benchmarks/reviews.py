@@ -29,7 +29,7 @@ def student(folder: Path) -> None:
     corpus = [row for row in read_rows(folder / "unsup.jsonl.gz") if row["text"] not in taken]
     model = trained({"--unlabelled": corpus}, "--teacher", CLASSIFIER)
     texts, positive = [row["text"] for row in test], [row["label"] == "pos" for row in test]
-    logits = Transformer(CLASSIFIER, "cpu").read(texts, "reviews", lambda done, caption: None)
+    logits = Transformer(CLASSIFIER, "cpu").infer(texts, "reviews", lambda done, caption: None)
     ours = np.array([one.label == "POSITIVE" for one in model.predict(texts)])
     accuracies = (np.mean(found == positive) for found in (logits.argmax(1), ours))
     table("teacher", "student")(*(f"{100 * one:.2f}" for one in accuracies))

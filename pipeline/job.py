@@ -87,7 +87,12 @@ def label_corpus(
         listing = survey_inputs(inputs, read_options, folder.path)
         try:
             checked = check_call(
-                folder, listing, settings, reference.path, bool(relabel or overwrite)
+                folder,
+                listing,
+                settings,
+                reference.path,
+                checkpoint.scored,
+                bool(relabel or overwrite),
             )
             stack.enter_context(folder.store.lock(folder / LOCK))
             ledger = run.begin()

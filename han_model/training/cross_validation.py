@@ -9,9 +9,9 @@ from han_model.checkpoint import Calibration
 from han_model.evaluation.calibration import Validation, calibrate
 from han_model.evaluation.metrics import share_interval, spearman_interval
 from han_model.text.batch import concatenate
-from han_model.training.course import Course, Trial
 from han_model.training.data.folds import Fold
 from han_model.training.loop import Loop
+from han_model.training.stages import Stages, Trial
 from han_model.training.state import logits_of
 
 
@@ -39,19 +39,19 @@ class HeldOut(NamedTuple):
         }
 
 
-def cross_validate(course: Course, loop: Loop, folds: list[Fold]) -> tuple[Trial, HeldOut]:
+def cross_validate(stages: Stages, loop: Loop, folds: list[Fold]) -> tuple[Trial, HeldOut]:
     """The last fold's trial, and the results of all. Each fold has a teacher of its own."""
     logits, baselines = [], []
     for number, fold in enumerate(folds, 1):
         name = f"fold {number} of {len(folds)}, " if len(folds) > 1 else ""
         loop.report(0, f"{name}fitting the linear models")
-        members = course.fit_linear(fold.training) if len(fold.training) else []
+        members = stages.fit_linear(fold.training) if len(fold.training) else []
         fold_loop = replace(loop, validation=fold.validation, prefix=name, soft=fold.soft)
-        trial = course.trial(fold_loop, fold.training, members)
+        trial = stages.trial(fold_loop, fold.training, members)
         logits.append(logits_of(trial.network, fold.validation.documents))
         baselines += [member(fold.validation.documents) for member in members[:1]]
         fold_loop.judge("held out", logits[-1])
     documents, targets, *_ = zip(*(fold.validation for fold in folds), strict=True)
-    pooled = Validation(concatenate(documents), np.vstack(targets), *course.targets.kind)
+    pooled = Validation(concatenate(documents), np.vstack(targets), *stages.targets.kind)
     baseline = np.vstack(baselines) if baselines else None
     return trial, HeldOut(folds, pooled, np.vstack(logits), baseline)

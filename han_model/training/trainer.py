@@ -19,7 +19,6 @@ from han_model.network import Han
 from han_model.runtime.devices import choose_device
 from han_model.runtime.threads import within_quota
 from han_model.training import embeddings
-from han_model.training.course import SMALL_CORPUS, Course, Trial
 from han_model.training.cross_validation import cross_validate
 from han_model.training.data.corpus import Corpus, read_corpus
 from han_model.training.data.folds import FEWEST_LABELLED, Fold, given_fold, make_folds
@@ -27,6 +26,7 @@ from han_model.training.loop import Loop
 from han_model.training.progress import Report
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
+from han_model.training.stages import SMALL_CORPUS, Stages, Trial
 from han_model.training.teachers.classifier import label_with
 from han_model.training.teachers.encoder import LENT_WORDS, MOST_WORDS, EncoderTeacher
 from han_model.training.teachers.transformer import Transformer
@@ -117,21 +117,21 @@ class Training:
         snapshots = Snapshots(folder, self._identity(folds))
         small = not folds or len(folds[0].training) < SMALL_CORPUS
         start = self._start(snapshots)
-        course = Course(corpus, targets, recipe, start, self._device, small, bool(validation))
+        stages = Stages(corpus, targets, recipe, start, self._device, small, bool(validation))
         nothing = np.empty(0, np.int64)
         unvalidated = Validation(corpus.documents.take(nothing), targets[nothing], *targets.kind)
         loop = Loop(unvalidated, recipe, self._report, snapshots)
         if not folds:
-            return self._checkpoint(course.final(loop, None), Calibration(), self._record([], None))
+            return self._checkpoint(stages.final(loop, None), Calibration(), self._record([], None))
 
-        trial, held_out = cross_validate(course, loop, folds)
-        network = course.final(loop, trial) if small and not validation else trial.network
+        trial, held_out = cross_validate(stages, loop, folds)
+        network = stages.final(loop, trial) if small and not validation else trial.network
         model = self._checkpoint(network, held_out.calibration(), self._record(folds, trial))
         # The words that would be unknown, had a held-out document not been read for the vocabulary.
         rare = (corpus.uses == 1) & ~corpus.lent & (not validation)
         found = held_out.validation.documents, held_out.logits
         profile = validation_profile(model, *found, rare if self._encoder or validation else None)
-        if course.encoder_decides:  # so many labels a class say nothing of the corpus's shares
+        if stages.encoder_decides:  # so many labels a class say nothing of the corpus's shares
             profile["label_shares"] = None
         model.training["validation"] = {**held_out.estimate(), "profile": profile}
         model.training["documents"]["trained_on_all"] = small

@@ -12,8 +12,8 @@ from han_model.checkpoint import shipped_models
 from han_model.errors import Setting, UsageError
 from pipeline.output.folder import LABELS, Folder
 from pipeline.output.inventory import load_ledger
-from pipeline.output.schema import kept_fields
-from pipeline.planning.ledger import Ledger, State
+from pipeline.output.schema import SCORE, kept_fields
+from pipeline.planning.ledger import Ledger, State, options_of
 from pipeline.planning.listing import Listing, no_match
 from pipeline.planning.settings import Settings
 from pipeline.planning.tables import is_in
@@ -28,7 +28,7 @@ class Checked(NamedTuple):
 
 
 def check_call(
-    folder: Folder, listing: Listing, settings: Settings, model: str, may_differ: bool
+    folder: Folder, listing: Listing, settings: Settings, model: str, scored: bool, may_differ: bool
 ) -> Checked:
     """Refuses a wrong call. It only reads, so a refusal leaves the folder as it was."""
     ledger = load_ledger(folder, may_differ)
@@ -44,6 +44,8 @@ def check_call(
     )
     kept = (Listing() if proven else listing).check(settings.options, known=known)
 
+    if may_differ and not settings.overwrite:
+        _check_score_column(ledger, settings, scored)
     differing = [name for name, value in before.items() if value != now.get(name)]
     if may_differ or not differing or not folder.units(LABELS):
         return Checked(kept, new_release=False)
@@ -59,10 +61,28 @@ def check_call(
     )
 
 
-def _kept_types(ledger: Ledger, settings: Settings) -> dict[str, pa.DataType]:
-    """As the folder has them: all its published files have one schema."""
+def _check_score_column(ledger: Ledger, settings: Settings, scored: bool) -> None:
+    """It is a score model's own, or else a kept field's, and one folder cannot have both."""
+    names = _published_schema(ledger).names
+    was_kept = SCORE in options_of(ledger.labelling).kept_types() and f"input_{SCORE}" not in names
+    if SCORE in names and (
+        was_kept if scored else not was_kept and SCORE in settings.options.kept_types()
+    ):
+        raise UsageError(
+            f"the column {SCORE} would hold both a kept field and a model's scores: choose "
+            "another output folder, or start afresh with ",
+            Setting("overwrite", True),
+        )
+
+
+def _published_schema(ledger: Ledger) -> pa.Schema:
+    """All the published files have the same."""
     published = (one.schema for one in ledger.outputs.values() if one.state is State.PUBLISHED)
-    columns = kept_fields(schema := next(published, pa.schema([])))
+    return next(published, pa.schema([]))
+
+
+def _kept_types(ledger: Ledger, settings: Settings) -> dict[str, pa.DataType]:
+    columns = kept_fields(schema := _published_schema(ledger))
     fields = settings.options.kept_types().keys() & columns.keys()
     return {field: schema.field(columns[field]).type for field in fields}
 

@@ -1,5 +1,6 @@
 """Ordinary nights on which a row could be lost or doubled, or work done twice."""
 
+import dataclasses
 import datetime
 import errno
 import gzip
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from han_model import checkpoint
+from han_model import UsageError, checkpoint
 from pipeline.output.run import Run
 from pipeline.output.writer import UnitWriter
 from pipeline.report import make_report
@@ -237,6 +238,19 @@ def test_relabel_none_takes_new_settings_for_new_files_only(
     assert label(**settings)["counts"]["read"] == 0
     assert make_report(output).count("<article") == 42
     assert label(relabel="all", **settings)["counts"]["read"] == 40
+
+
+@pytest.mark.parametrize("first_is_scored", [False, True])
+def test_a_kept_score_and_a_models_score_never_share_a_column(
+    label, corpus, tiny_model, tmp_path, first_is_scored
+):
+    dataclasses.replace(random_checkpoint("15"), scored=True).save(tmp_path / "scored")
+    models = [tiny_model, tmp_path / "scored"]
+    write_jsonl(corpus / "a.jsonl", [{"text": "Dull.", "score": 9}])
+    label(model=models[first_is_scored], keep=("score",))
+    label(model=models[first_is_scored], keep=("score",), relabel="all", top_words=2)
+    with pytest.raises(UsageError, match="would hold both"):
+        label(model=models[not first_is_scored], keep=("score",), relabel="none")
 
 
 def test_a_new_release_of_a_shipped_model_carries_on(night, corpus, output, tmp_path, monkeypatch):

@@ -12,13 +12,13 @@ from han_model.network import Han
 from han_model.summary.labels import probabilities
 from han_model.text.batch import Batch, offsets_of
 from han_model.training import trainer
-from han_model.training.course import Course
 from han_model.training.data import folds
 from han_model.training.data.batches import DistillationBatches, LabelledBatches
 from han_model.training.data.corpus import read_corpus
 from han_model.training.loop import Epoch, Loop
 from han_model.training.recipe import Recipe
 from han_model.training.snapshots import Snapshots
+from han_model.training.stages import Stages
 from han_model.training.state import logits_of
 from han_model.training.teachers import linear
 from han_model.training.teachers.blend import Blend
@@ -105,8 +105,8 @@ def test_a_student_starts_as_its_network_and_ends_near_the_teacher(
     corpus, loop, untrained, teacher
 ):
     held_out, student = loop.validation.documents, teacher.new_student(untrained)
-    course = Course(corpus, make_targets(corpus.labels), RECIPE, np.empty(0), "cpu", small=True)
-    student, batches = course._distillation(teacher, student, TRAINING, seed=0)
+    stages = Stages(corpus, make_targets(corpus.labels), RECIPE, np.empty(0), "cpu", small=True)
+    student, batches = stages._distillation(teacher, student, TRAINING, seed=0)
     assert logits_of(student, held_out) == pytest.approx(logits_of(untrained, held_out), abs=1e-4)
 
     def gap(network):

@@ -176,7 +176,7 @@ def test_a_wrong_call_gets_one_line(attempt, encoder, classifier, tmp_path, teac
 def test_without_the_extra_the_error_names_it(attempt, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     status, _, error = attempt("--teacher", "any", input=records(30))
-    assert (status, "han-pipeline[teacher]" in error) == (2, True)
+    assert (status, ".[teacher]" in error) == (2, True)
 
 
 @pytest.mark.parametrize("file", ["config.json", "modules.json"])

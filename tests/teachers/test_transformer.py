@@ -10,7 +10,7 @@ from han_model.training.teachers.transformer import Transformer
 
 def read(teacher, texts):
     captions = []
-    outputs = teacher.read(texts, "texts", lambda done, caption: captions.append(caption))
+    outputs = teacher.infer(texts, "texts", lambda done, caption: captions.append(caption))
     return outputs, captions[0]
 
 
@@ -32,7 +32,7 @@ def test_an_interrupted_reading_goes_on_where_it_stopped(encoder, monkeypatch):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Transformer(str(encoder), "cpu").read(texts, "texts", interrupt)
+        Transformer(str(encoder), "cpu").infer(texts, "texts", interrupt)
     assert "6 texts to read, and 4 in" in read(Transformer(str(encoder), "cpu"), texts)[1]
 
 

@@ -37,7 +37,7 @@ def label_with(
         raise UsageError(
             "a classifier teaches by labelling text: give some as ", Setting("unlabelled")
         )
-    logits = teacher.read(corpus.texts(examples, read), "documents", report)
+    logits = teacher.infer(corpus.texts(examples, read), "documents", report)
     labels = list(corpus.labels)
     if task == "score":
         said = [json.dumps({str(value): 1}) for value in logits[:, 0].tolist()]

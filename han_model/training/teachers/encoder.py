@@ -31,7 +31,7 @@ _CONTEXT_WIDTH, _OWN_MEANING = 64, 0.3  # a word's own vector counts as a third 
 _CLASS_COLUMNS = 8, 32  # of the student's embedding, for what the head makes of each word
 
 
-class Lesson(NamedTuple):
+class TeacherOutput(NamedTuple):
     """What the teacher has concluded from one set of labels."""
 
     documents: np.ndarray  # those that it read and that had no label
@@ -59,11 +59,11 @@ class EncoderTeacher:
             within_budget(corpus, one, encoder.most_tokens, encoder.device) for one in groups
         )
         self.read = np.union1d(*samples)
-        vectors = _centred(encoder.read(corpus.texts(examples, self.read), "documents", report))
-        words = _centred(encoder.read(corpus.segmenter.vocabulary, "words", report))
+        vectors = _centred(encoder.infer(corpus.texts(examples, self.read), "documents", report))
+        words = _centred(encoder.infer(corpus.segmenter.vocabulary, "words", report))
         self.words = np.pad(words, ((1, 0), (0, 0)))  # the unknown word means nothing
         names = [descriptions.get(name) or name.replace("_", " ") for name in targets.classes]
-        meanings = _centred(encoder.read(names, "class names", report))
+        meanings = _centred(encoder.infer(names, "class names", report))
 
         report(0, "the teacher is comparing the documents")
         batch = corpus.documents.take(self.read)
@@ -81,7 +81,7 @@ class EncoderTeacher:
         parts = _reduced(self.words, width), _reduced(contexts, _CONTEXT_WIDTH, along=vectors)
         self._vectors = np.hstack([embeddings.standardise(part) for part in parts])
 
-    def teach(self, labelled: np.ndarray) -> Lesson:
+    def teach(self, labelled: np.ndarray) -> TeacherOutput:
         """From the labels of these documents alone."""
         targets, rows = self._targets, np.flatnonzero(np.isin(self.read, labelled))
         given = targets[self.read[rows]]
@@ -96,7 +96,7 @@ class EncoderTeacher:
         if targets.multi_label or targets.scale:  # there, the bias is what "no sign" looks like
             word_logits += head[-1]
         unlabelled = ~targets.labelled[self.read]
-        return Lesson(
+        return TeacherOutput(
             self.read[unlabelled],
             found[unlabelled],
             probabilities(word_logits, targets.multi_label),

@@ -32,7 +32,7 @@ class Transformer:
             import transformers
         except ImportError as error:
             raise UsageError(
-                Setting("teacher"), f" needs {error.name}: pip install 'han-pipeline[teacher]'"
+                Setting("teacher"), f" needs {error.name}: pip install '.[teacher]'"
             ) from None
         transformers.logging.disable_progress_bar()
         self.device = device
@@ -69,7 +69,7 @@ class Transformer:
         """The most that it reads of one document."""
         return int(_MOST_PIECES * self._longest)
 
-    def read(self, texts: Sequence[str], what: str, report: Report) -> np.ndarray:
+    def infer(self, texts: Sequence[str], what: str, report: Report) -> np.ndarray:
         """[texts, width]: for each text, the mean output of its pieces."""
         known = self._cache.get(texts)
         new = sorted(set(texts) - set(known), key=lambda text: (len(text), text))

@@ -52,7 +52,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class Stages:
     """Words start from `start`: fixed vectors, or an encoder that also labels the unlabelled."""
 
     corpus: Corpus
