@@ -79,7 +79,8 @@ class Stages:
             return Trial(loop.fit_without_validation("student", *setup, epochs), {}, "student")
         blended = self.small and recipe.distillation
         words = np.diff(self.corpus.documents.word_offsets())[training].sum()
-        epochs = self._epochs(min(_BLENDED_SHARE, _BLENDED_WORDS / max(words, 1)) if blended else 1)
+        brief = blended and not self.targets.multi_label  # its rare labels are slow to learn
+        epochs = self._epochs(min(_BLENDED_SHARE, _BLENDED_WORDS / max(words, 1)) if brief else 1)
         supervised = loop.fit("supervised", *setup, epochs)
         trial = Trial(supervised.network, {"supervised": supervised}, "supervised")
         if not (blended and members):

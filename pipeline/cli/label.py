@@ -104,7 +104,7 @@ def summary(record: dict[str, Any], output: str) -> Iterator[str]:
     if shares := [f"{name} {share:.1%}" for name, share in record["label_shares"].items()]:
         yield f"  Labels: {_some(shares, len(shares))}"
     if counts["abstained"]:
-        yield f"  Below --min_confidence: {counts['abstained']:,}"
+        yield f"  Below --min_confidence, or with no known word: {counts['abstained']:,}"
     if reasons := [f"{name} {n:,}" for name, n in record["rejected_by_reason"].items()]:
         yield f"  Rejected: {', '.join(reasons)}; see {output}/rejects"
     if files["passed_over"]:

@@ -95,7 +95,7 @@ def test_lists_of_labels_make_a_multi_label_model(trained):
     rng = random.Random(0)
     sets = [sorted(rng.sample(list(CUES), rng.randint(0, 2))) for _ in range(460)]
     rows = [{"text": document(rng, *labels), "label": labels} for labels in sets]
-    model = Classifier.load(trained(rows[:400], "--max_rounds=8")[0], "cpu")
+    model = Classifier.load(trained(rows[:400], "--max_rounds=4")[0], "cpu")
     found = model.predict(row["text"] for row in rows[400:])
     assert (
         np.mean([sorted(one.labels) == s for one, s in zip(found, sets[400:], strict=True)]) > 0.9
