@@ -76,15 +76,21 @@ class WaitingParquet:
 
 
 @contextlib.contextmanager
-def opened(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
+def naming_damage(path: str) -> Iterator[None]:
+    """Arrow's errors do not say which file they are about."""
     try:
-        with folder.store.open(folder / name) as file:
-            yield pq.ParquetFile(file, pre_buffer=False)
+        yield
     except (StoreFault, PermissionError, FileNotFoundError):
         raise
     except (pa.ArrowException, OSError) as error:
         cause = " ".join(str(error).split())
-        raise UnreadableOutput(f"cannot read {folder / name} ({cause})") from error
+        raise UnreadableOutput(f"cannot read {path} ({cause})") from error
+
+
+@contextlib.contextmanager
+def opened(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
+    with naming_damage(folder / name), folder.store.open(folder / name) as file:
+        yield pq.ParquetFile(file, pre_buffer=False)
 
 
 def batches_of(

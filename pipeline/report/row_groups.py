@@ -1,6 +1,5 @@
 """An output folder's Parquet files, one row group at a time, so that memory stays flat."""
 
-import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,8 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.output.files import opened
-from pipeline.output.folder import Folder, unit_file
+from pipeline.output.files import naming_damage, opened
+from pipeline.output.folder import Folder, run_of, unit_file
 
 _BATCH_ROWS = 1024  # whole rows are wide, and only a few of each group are wanted
 
@@ -23,15 +22,7 @@ class Group(NamedTuple):
 
     @property
     def run_id(self) -> str:
-        return self.name.rpartition("/")[2].rpartition("-")[0]
-
-
-@contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise OSError(f"cannot read {name} ({' '.join(str(error).split())})") from error
+        return run_of(self.name.rpartition("/")[2])
 
 
 def every_group(folder: Folder, subfolder: str) -> Iterator[tuple[Group, pq.ParquetFile]]:
@@ -50,7 +41,7 @@ def these_groups(folder: Folder, groups: Iterable[Group]) -> Iterator[tuple[Grou
 
 def read(file: pq.ParquetFile, group: Group, columns: Iterable[str]) -> pa.Table:
     """Those of the columns that the file has."""
-    with _naming(group.name):
+    with naming_damage(group.name):
         return file.read_row_group(group.number, list(columns), use_threads=False)
 
 
@@ -59,7 +50,7 @@ def read_rows(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """A few rows by number. It stops reading after the last of them."""
     waiting, first = sorted(rows, reverse=True), 0
-    with _naming(group.name):
+    with naming_damage(group.name):
         for batch in file.iter_batches(_BATCH_ROWS, [group.number], list(columns), False):
             while waiting and waiting[-1] < first + len(batch):
                 row = waiting.pop()
