@@ -1,6 +1,5 @@
 """Text in, prediction out."""
 
-import copy
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor
 
 from han_model.checkpoint import Checkpoint, load_checkpoint
+from han_model.frozen import FrozenHan, infer
 from han_model.kernels.gpu.feeder import Feeder, words_at_once
-from han_model.network import Han, Output
+from han_model.network import Han
 from han_model.prediction import Prediction, predictions
 from han_model.runtime.devices import choose_device
 from han_model.runtime.threads import on_every_core, use_one_core
@@ -44,7 +43,7 @@ class Classifier:
         self.summarise = Summariser(checkpoint)
         self.path = f"{self.device}, {self.network.path}"
         self._infer: Callable[[Batch], Inference] = functools.partial(
-            _infer, self.network, checkpoint.calibration.temperature
+            infer, self.network, checkpoint.calibration.temperature
         )
         if self.device == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info()
@@ -75,49 +74,6 @@ class Classifier:
     def infer(self, batch: Batch) -> Inference:
         """Run the network. A call uses one core, so call it from a thread for each."""
         return self._infer(batch)
-
-
-class FrozenHan:
-    """A copy of a network with its weights fixed, rearranged for the fastest inference."""
-
-    def __init__(self, network: Han) -> None:
-        words = copy.deepcopy(network.words).requires_grad_(False)
-        self.sentences = copy.deepcopy(network.sentences).requires_grad_(False)
-        self.head = copy.deepcopy(network.head).requires_grad_(False)
-        self._words = words.encoder(frozen=True)
-        self._sentences = self.sentences.encoder(frozen=True)
-        self.path = " and ".join(dict.fromkeys([self._words.path, self._sentences.path]))
-        # Projecting the whole vocabulary once removes most of the word level's arithmetic.
-        self._table = self._words.lay_out(words.project(network.embedding.weight.detach()))
-
-    def __call__(self, batch: Batch) -> Output:
-        device = self._table.device
-        ids, sentence_offsets, document_offsets = (torch.from_numpy(a).to(device) for a in batch)
-        words = self._words(self._table, ids, sentence_offsets, False)
-        inputs = self._sentences.lay_out(projected := self.sentences.project(words.pooled))
-        pooled, attention, terms = self._sentences(inputs, None, document_offsets, True)
-        assert terms is not None
-        return Output(self.head(pooled), words.attention, attention, terms, projected)
-
-    def encode_in_isolation(self, sentence_inputs: Tensor) -> Tensor:
-        """The document vector that each sentence would make by itself, [sentences, 2H]."""
-        inputs = self._sentences.lay_out(sentence_inputs)
-        offsets = torch.arange(len(inputs) + 1, device=inputs.device)
-        return self._sentences(inputs, None, offsets, False).pooled
-
-
-def _infer(network: FrozenHan, temperature: float, batch: Batch) -> Inference:
-    with use_one_core(), torch.inference_mode():
-        output = network(batch)
-        head = network.head.weight.T / temperature
-        tensors = (
-            output.logits / temperature,
-            output.word_attention,
-            output.sentence_attention,
-            output.sentence_terms @ head,
-            network.encode_in_isolation(output.sentence_inputs) @ head,
-        )
-        return Inference(*(tensor.cpu().numpy() for tensor in tensors))
 
 
 def to_arrow(texts: list[str]) -> pa.StringArray:

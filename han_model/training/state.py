@@ -12,7 +12,7 @@ from torch.nn.functional import (
     cross_entropy,
 )
 
-from han_model.classifier import FrozenHan
+from han_model.frozen import FrozenHan
 from han_model.network import Han
 from han_model.summary.scale import Scale
 from han_model.text.batch import Batch

@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from han_model import Classifier
-from han_model.classifier import FrozenHan
+from han_model.frozen import FrozenHan
 from han_model.kernels.gpu import encoder as gpu
 from han_model.kernels.gpu.choice import LARGEST_HIDDEN, kernel_error
 from han_model.kernels.reference import ReferenceEncoder

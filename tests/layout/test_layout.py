@@ -13,7 +13,7 @@ ORDER = [
     for package, parts in {
         "pipeline": "cli report job graph runners stages output monitoring planning formats "
         "storage",
-        "han_model": "training evaluation classifier prediction display summary network "
+        "han_model": "training evaluation classifier frozen prediction display summary network "
         "checkpoint kernels text runtime errors",
     }.items()
     for part in parts.split()

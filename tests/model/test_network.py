@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from han_model.checkpoint import GATES, Shape
-from han_model.classifier import FrozenHan
+from han_model.frozen import FrozenHan
 from han_model.network import Han
 from han_model.training.recipe import POOLINGS
 from tests.model.oracle import batch_of, oracle_logits

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from han_model.classifier import FrozenHan
 from han_model.evaluation.calibration import Validation
+from han_model.frozen import FrozenHan
 from han_model.network import Han
 from han_model.text.batch import Batch
 from han_model.training.teachers.linear import Linear, combine, fit_shares, main_directions

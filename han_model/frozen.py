@@ -1,0 +1,54 @@
+"""The network rearranged for inference."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from han_model.network import Han, Output
+from han_model.runtime.threads import use_one_core
+from han_model.summary.summariser import Inference
+from han_model.text.batch import Batch
+
+
+class FrozenHan:
+    """A copy of a network with its weights fixed, rearranged for the fastest inference."""
+
+    def __init__(self, network: Han) -> None:
+        words = copy.deepcopy(network.words).requires_grad_(False)
+        self.sentences = copy.deepcopy(network.sentences).requires_grad_(False)
+        self.head = copy.deepcopy(network.head).requires_grad_(False)
+        self._words = words.encoder(frozen=True)
+        self._sentences = self.sentences.encoder(frozen=True)
+        self.path = " and ".join(dict.fromkeys([self._words.path, self._sentences.path]))
+        # Projecting the whole vocabulary once removes most of the word level's arithmetic.
+        self._table = self._words.lay_out(words.project(network.embedding.weight.detach()))
+
+    def __call__(self, batch: Batch) -> Output:
+        device = self._table.device
+        ids, sentence_offsets, document_offsets = (torch.from_numpy(a).to(device) for a in batch)
+        words = self._words(self._table, ids, sentence_offsets, False)
+        inputs = self._sentences.lay_out(projected := self.sentences.project(words.pooled))
+        pooled, attention, terms = self._sentences(inputs, None, document_offsets, True)
+        assert terms is not None
+        return Output(self.head(pooled), words.attention, attention, terms, projected)
+
+    def encode_in_isolation(self, sentence_inputs: Tensor) -> Tensor:
+        """The document vector that each sentence would make by itself, [sentences, 2H]."""
+        inputs = self._sentences.lay_out(sentence_inputs)
+        offsets = torch.arange(len(inputs) + 1, device=inputs.device)
+        return self._sentences(inputs, None, offsets, False).pooled
+
+
+def infer(network: FrozenHan, temperature: float, batch: Batch) -> Inference:
+    with use_one_core(), torch.inference_mode():
+        output = network(batch)
+        head = network.head.weight.T / temperature
+        tensors = (
+            output.logits / temperature,
+            output.word_attention,
+            output.sentence_attention,
+            output.sentence_terms @ head,
+            network.encode_in_isolation(output.sentence_inputs) @ head,
+        )
+        return Inference(*(tensor.cpu().numpy() for tensor in tensors))
