@@ -23,7 +23,6 @@ from pipeline.formats import ReadOptions
 from pipeline.storage import is_local, read_bytes, store_for, write_bytes
 
 _NUMBERS = {
-    "hidden": "units in each direction of each level",
     "embedding": "width of the word vectors",
     "max_words": "the vocabulary's limit",
     "max_rounds": "the most epochs",
@@ -51,6 +50,13 @@ def add_arguments(parser: Parser) -> None:
     add("--cell", choices=CELLS, help=f"default: {Recipe.cell}")
     add("--pooling", choices=POOLINGS, help=f"default: {Recipe.pooling}")
     add("--punkt_language", metavar="NAME", help="start from an installed Punkt language")
+    add(
+        "--hidden",
+        type=int,
+        metavar="N",
+        help="units in each direction of each level; "
+        "default: the narrowest that keeps the accuracy",
+    )
     for name, meaning in _NUMBERS.items():
         add(f"--{name}", type=int, metavar="N", help=f"{meaning}; default: {getattr(Recipe, name)}")
 
@@ -60,8 +66,8 @@ def run(parser: Parser, arguments: list[str]) -> int:
     # this when PyTorch is imported.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     parsed = parser.parse_args(arguments)
-    names = "teacher", "task", "embeddings", "cell", "pooling", "punkt_language", *_NUMBERS
-    recipe = Recipe(**given(parsed, *names))
+    names = "teacher", "task", "embeddings", "cell", "pooling", "punkt_language", "hidden"
+    recipe = Recipe(**given(parsed, *names, *_NUMBERS))
     if not parsed.input and not (parsed.unlabelled and recipe.teacher):
         parser.error("give labelled documents as --input, or --unlabelled text and a --teacher")
     if recipe.embeddings and not Path(recipe.embeddings).is_file():
