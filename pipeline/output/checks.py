@@ -46,12 +46,12 @@ def check_call(
 
     if may_differ and not settings.overwrite:
         _check_score_column(ledger, settings, scored)
-    differing = [name for name, value in before.items() if value != now.get(name)]
+    differing = [name for name in before | now if before and before.get(name) != now.get(name)]
     if may_differ or not differing or not folder.units(LABELS):
         return Checked(kept, new_release=False)
     if differing == ["model"] and ledger.model == model and model in shipped_models():
         return Checked(kept, new_release=True)
-    said = (f"{n} {json.dumps(before[n])}, not {json.dumps(now.get(n))}" for n in differing)
+    said = (f"{n} {json.dumps(before.get(n))}, not {json.dumps(now.get(n))}" for n in differing)
     raise UsageError(
         f"{folder.path} holds labels made with {'; '.join(said)}: repeat those settings, or use "
         "these for new files with ",

@@ -47,6 +47,11 @@ def make_record(
     return {**record, "problems": _problems(record)}
 
 
+def by_model(record: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """For each of a run's models, the record as if it had been the only one, which is named ""."""
+    return {name: record | own for name, own in record.get("models", {"": {}}).items()}
+
+
 def earlier_records(folder: Folder, run_id: str) -> list[dict[str, Any]]:
     """The latest few records but this run's own."""
     records = folder.records(_RECORDS_READ + 1).items()

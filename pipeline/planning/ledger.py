@@ -18,13 +18,22 @@ FORMAT_VERSION = 2
 
 # All that decides what a row holds: the model's hash, and the options for reading and summarising.
 Labelling = dict[str, Any]
+# Any other option is left out at its default, so that adding one changes no folder's labelling.
+_ALWAYS_STATED = frozenset(
+    "text_fields id_field keep format encoding max_document_bytes "  # noqa: SIM905
+    "attention top_sentences top_words min_confidence".split()
+)
 
 
-def labelling_of(model_hash: str, *options: object) -> Labelling:
-    values = {name: value for one in options for name, value in vars(one).items()}
-    return dict(
-        json.loads(json.dumps({"model": model_hash, **values}))
-    )  # as a ledger gives it back
+def labelling_of(model: str | dict[str, str], *options: Any) -> Labelling:
+    """`model` is a hash, or several by name. `options` are dataclasses."""
+    values = {
+        option.name: getattr(one, option.name)
+        for one in options
+        for option in fields(one)
+        if option.name in _ALWAYS_STATED or getattr(one, option.name) != option.default
+    }
+    return dict(json.loads(json.dumps({"model": model, **values})))  # as a ledger gives it back
 
 
 def options_of(labelling: Labelling) -> ReadOptions:
