@@ -53,7 +53,9 @@ def _decisiveness(attention: np.ndarray, isolated: np.ndarray) -> np.ndarray:
 class Summariser:
     """Makes the columns of `labels/` from `label` on. It holds no weights."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, infer: Callable[[Batch], Inference] | None = None
+    ) -> None:
         self._label_text, bounds = utf8_arrays(pa.array(checkpoint.labels, pa.string()))
         self._label_spans = np.stack([bounds[:-1], bounds[1:]], 1).astype(np.int32)
         self._multi_label, self._calibration = checkpoint.multi_label, checkpoint.calibration
