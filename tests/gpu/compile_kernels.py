@@ -1,6 +1,6 @@
 """Compile every launch for a card that need not be here, and print what each kernel needs.
 
-    python -m tests.gpu.compile_kernels 90:32 89:48      (architecture:hidden size)
+    python -m tests.gpu.compile_kernels 90:32:16 89:48:96      (architecture:hidden:attention units)
 
 The launches are the back end's own, for batches of several shapes, so a kernel that would be
 compiled again for each shape is listed more than once.
@@ -16,9 +16,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from han_model.checkpoint import Shape
 from han_model.kernels.gpu.choice import kernel_error
-from han_model.network import Level
+from tests.gpu.weights import random_weights
 
 
 class AbsentCard:
@@ -60,9 +59,9 @@ def main(cases):
 
     JITFunction.run = compile_only
     for case in cases:
-        architecture, hidden = map(int, case.split(":"))
+        architecture, hidden, units = map(int, case.split(":"))
         triton.runtime.driver.set_active(AbsentCard(architecture))
-        weights = Level(1, Shape(1, 1, 1, hidden)).weights()
+        weights = random_weights(hidden, units)
         compiled.clear()
         for lengths in [(1,), (2,) * 16, (3, 0, 4)]:  # Triton likes to specialise on 1 and on 16s
             kernel_error(weights, True, lengths)

@@ -8,7 +8,7 @@ from pathlib import Path
 from han_model.kernels.gpu.choice import LARGEST_HIDDEN
 
 # The L4 (sm_89) has the least shared memory, so it gets the widest model.
-CASES = ["80:48", f"89:{LARGEST_HIDDEN}", "90:32"]
+CASES = ["80:8:8", f"89:{LARGEST_HIDDEN}:{2 * LARGEST_HIDDEN}", "90:48:16"]
 SHARED_BYTES = 99 * 1024
 
 

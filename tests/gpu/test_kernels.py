@@ -16,6 +16,7 @@ from han_model.summary.labels import probabilities
 from han_model.training.data.batches import TrainingBatch
 from han_model.training.recipe import POOLINGS, Recipe
 from han_model.training.state import TrainState, logits_of
+from tests.gpu.weights import random_weights
 from tests.model.oracle import batch_of, oracle_logits
 from tests.model.test_network import WORDS, network
 from tests.support import example_texts
@@ -38,6 +39,12 @@ SHAPES = [[3, 1, 5], [1], [4, 4]]
 )
 def test_awkward_sizes_match_the_reference(device, hidden, lengths, frozen):
     assert kernel_error(network(hidden).to(device).words.weights(), frozen, lengths) < 3e-3
+
+
+@pytest.mark.parametrize("frozen", [True, False], ids=["inference", "gradients"])
+@pytest.mark.parametrize(("hidden", "units"), [(8, 8), (8, 32), (12, 1), (16, 16), (24, 40)])
+def test_attention_of_any_width_matches_the_reference(device, hidden, units, frozen):
+    assert kernel_error(random_weights(hidden, units, device), frozen, (5, 0, 3)) < 3e-3
 
 
 def test_a_trained_model_matches_nn_gru_and_the_cpu(sentiment, device):

@@ -1,4 +1,7 @@
-"""Attention pooling in Triton. A state has F = 2H features, in a tile that is WIDTH wide."""
+"""Attention pooling in Triton.
+
+A state has F = 2H features, in a tile that is WIDTH wide, and is projected to A units.
+"""
 
 import triton
 import triton.language as tl
@@ -10,11 +13,12 @@ from han_model.kernels.gpu.recurrence import tanh
 def score(
     states: tl.tensor,  # float16 [positions, F]
     positions: tl.tensor,
-    attention: tl.tensor,  # float16 [F, F]
-    attention_bias: tl.tensor,  # [F]
-    context: tl.tensor,  # [F]
+    attention: tl.tensor,  # float16 [F, A]
+    attention_bias: tl.tensor,  # [A]
+    context: tl.tensor,  # [A]
     scores: tl.tensor,  # out [positions]
     F: tl.constexpr,
+    A: tl.constexpr,
     WIDTH: tl.constexpr,
     ROWS: tl.constexpr,
     UNITS: tl.constexpr,
@@ -26,12 +30,12 @@ def score(
     h = tl.load(states + cells, live[:, None] & (feature < F)[None, :], 0.0)
 
     total = tl.zeros((ROWS, UNITS), tl.float32)
-    for first in range(0, F, UNITS):
+    for first in range(0, A, UNITS):
         unit = first + tl.arange(0, UNITS)[None, :]
-        real = (feature[:, None] < F) & (unit < F)
-        w = tl.load(attention + feature[:, None] * F + unit, real, 0.0)
-        u = tanh(tl.dot(h, w) + tl.load(attention_bias + unit, unit < F, 0.0))
-        total += u * tl.load(context + unit, unit < F, 0.0)
+        real = (feature[:, None] < F) & (unit < A)
+        w = tl.load(attention + feature[:, None] * A + unit, real, 0.0)
+        u = tanh(tl.dot(h, w) + tl.load(attention_bias + unit, unit < A, 0.0))
+        total += u * tl.load(context + unit, unit < A, 0.0)
     tl.store(scores + position, tl.sum(total, 1), live)
 
 

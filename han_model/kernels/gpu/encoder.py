@@ -38,7 +38,7 @@ class FrozenGpuEncoder:
         self, inputs: Tensor, rows: Tensor | None, offsets: Tensor, with_terms: bool
     ) -> Encoded:
         positions, sequences = len(inputs if rows is None else rows), len(offsets) - 1
-        features, empty = len(self._context), self._context.new_empty
+        (features, units), empty = self._attention.shape, self._context.new_empty
         terms = empty(positions, features) if with_terms else None
         if not positions:
             return Encoded(self._context.new_zeros(sequences, features), empty(0), terms)
@@ -49,7 +49,7 @@ class FrozenGpuEncoder:
         sizes = {"F": features, "WIDTH": _width(features)}
         attention = self._attention, self._attention_bias, self._context
         grid = (triton.cdiv(positions, _SCORE_ROWS),)
-        tiles = {"ROWS": _SCORE_ROWS, "UNITS": _SCORE_UNITS}
+        tiles = {"A": units, "ROWS": _SCORE_ROWS, "UNITS": min(_SCORE_UNITS, _width(units))}
         _launch(score, grid, states, positions, *attention, scores, **sizes, **tiles)
         warps = max(1, sizes["WIDTH"] // 64)
         arguments = states, scores, offsets, *encoded
