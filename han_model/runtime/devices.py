@@ -5,6 +5,10 @@ import logging
 from han_model.errors import Setting, UsageError
 
 DEVICES = ("auto", "cpu", "cuda")
+# On a card older than Ampere, such as a T4, Triton uses no tensor cores and spills registers.
+_FIRST_SUITED = (8, 0)
+
+_log = logging.getLogger(__name__)
 
 
 def choose_device(device: str) -> str:
@@ -16,12 +20,18 @@ def choose_device(device: str) -> str:
         return device
     present = torch.cuda.is_available()
     fault = _gpu_fault() if present else "PyTorch finds none"
+    if not fault and device == "auto" and torch.cuda.get_device_capability() < _FIRST_SUITED:
+        _log.warning(
+            "Using the CPU, since the kernels do not suit the %s: ask for cuda to use it anyway",
+            torch.cuda.get_device_name(),
+        )
+        return "cpu"
     if not fault:
         return "cuda"
     if device == "cuda":
         raise UsageError(f"there is no usable GPU ({fault}): use ", Setting("device", "cpu"))
     if present:
-        logging.getLogger(__name__).warning("Using the CPU, since the GPU failed: %s", fault)
+        _log.warning("Using the CPU, since the GPU failed: %s", fault)
     return "cpu"
 
 

@@ -9,6 +9,7 @@ from han_model.frozen import FrozenHan
 from han_model.kernels.gpu import encoder as gpu
 from han_model.kernels.gpu.choice import LARGEST_HIDDEN, gpu_encoder
 from han_model.network import Han
+from han_model.runtime import devices
 from han_model.runtime.devices import choose_device
 from tests.model.oracle import batch_of, oracle_logits
 from tests.model.test_network import WORDS, network
@@ -100,3 +101,15 @@ def test_a_card_that_cannot_compute_is_not_chosen(monkeypatch, caplog):
     assert "no kernel image" in caplog.text
     with pytest.raises(UsageError, match=r"no usable GPU .*no kernel image"):
         choose_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "capability", "automatic"), [("Tesla T4", (7, 5), "cpu"), ("A100", (8, 0), "cuda")]
+)
+def test_an_old_card_is_used_only_when_asked_for(monkeypatch, caplog, name, capability, automatic):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: name)
+    monkeypatch.setattr(devices, "_gpu_fault", lambda: None)
+    assert (choose_device("auto"), choose_device("cuda")) == (automatic, "cuda")
+    assert (name in caplog.text) == (automatic == "cpu")

@@ -17,6 +17,7 @@ def card(device, short_trial, monkeypatch):
     if device == "cpu":
         monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**30, 2**30))
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (8, 9))
         monkeypatch.setattr(devices, "_gpu_fault", lambda: None)
         monkeypatch.setattr(Han, "to", lambda network, device: network)
 
