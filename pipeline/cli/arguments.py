@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -10,7 +11,8 @@ from han_model.errors import Setting, UsageError
 from han_model.runtime.devices import DEVICES
 
 # The flags whose Python keywords are spelt in another way.
-_FLAGS = {"inputs": "input", "text_fields": "text_field"}
+_FLAGS = {"inputs": "input", "text_fields": "text_field", "label_fields": "label_field"}
+_GIVEN_ONCE = (argparse._StoreAction, argparse._StoreConstAction)
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,10 +25,14 @@ class Parser(argparse.ArgumentParser):
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         flags = itertools.takewhile(lambda argument: argument != "--", args)
-        names = (argument.partition("=")[0] for argument in flags if argument.startswith("--"))
+        names = [argument.partition("=")[0] for argument in flags if argument.startswith("--")]
         self._unknown = [name for name in names if name not in self.flags()]
         # No flag of Beam's is this like one of ours, so Beam need not be imported to ask it.
         self._refuse_misspelt(0.9, lambda name, flag: True)
+        # argparse would let the last one replace the others in silence.
+        for action, count in Counter(map(self._option_string_actions.get, names)).items():
+            if count > 1 and isinstance(action, _GIVEN_ONCE):
+                raise UsageError(f"{action.option_strings[0]} is given {count} times: give it once")
         return super().parse_known_args(args, namespace)
 
     def _refuse_misspelt(self, likeness: float, matters: Callable[[str, str], bool]) -> None:
@@ -96,16 +102,35 @@ def add_input_arguments(parser: Parser, required: bool = True) -> None:
     )
     add("--id_field", metavar="FIELD", help="default: id, or else the source and position")
     add("--format", choices=FORMATS, help="default: by each file's extension")
+    add(
+        "--columns",
+        type=lambda names: [name.strip() for name in names.split(",")],
+        metavar="A,B",
+        help="the names of the columns, for a table without a header",
+    )
     add("--encoding", help="default: utf-8")
     add("--max_document_bytes", type=int, metavar="N", help="default: 10000000")
 
 
 def add_label_argument(parser: Parser) -> None:
-    parser.add_argument("--label_field", default="label", metavar="FIELD", help="default: label")
+    class _Both(argparse._AppendAction):
+        def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
+            super().__call__(parser, namespace, value, flag)
+            namespace.label_field = value
+
+    parser.set_defaults(label_field="label")
+    parser.add_argument(
+        "--label_field",
+        action=_Both,
+        dest="label_fields",
+        metavar="FIELD",
+        help="default: label; repeated, each field is a label that a document has or lacks",
+    )
 
 
 def read_options(parsed: argparse.Namespace) -> dict[str, Any]:
-    return given(parsed, "text_fields", "id_field", "format", "encoding", "max_document_bytes")
+    names = "text_fields", "id_field", "columns", "format", "encoding", "max_document_bytes"
+    return given(parsed, *names)
 
 
 def given(parsed: argparse.Namespace, *names: str) -> dict[str, Any]:

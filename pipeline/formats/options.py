@@ -56,10 +56,14 @@ class ReadOptions:
     format: str | None = None
     encoding: str = "utf-8"
     max_document_bytes: int = 10_000_000
+    columns: tuple[str, ...] = ()  # the names for a table that has no header
+    keep_all: bool = False
+    # The kept fields are labels, so a dataset's ways to give a class, or none, are understood.
+    as_labels: bool = False
 
     def __post_init__(self) -> None:
-        if isinstance(self.text_fields, str) or isinstance(self.keep, str):
-            raise UsageError("text_fields and keep each take a tuple of names, not one string.")
+        if any(isinstance(names, str) for names in (self.text_fields, self.keep, self.columns)):
+            raise UsageError("text_fields, keep and columns take a tuple of names, not one string.")
         if not self.text_fields:
             raise UsageError("no text field is named; give ", Setting("text_fields"))
         if not all(name.strip() for name in self.names(self.kept_types())):

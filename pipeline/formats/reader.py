@@ -41,7 +41,7 @@ def check_input(
     samples, refusals, unreadable, checked = {}, [], [], 0
     for piece in pieces:
         try:
-            if sample := _sample(piece, opener, options, names):
+            if sample := sample_file(piece, opener, options, names):
                 samples[piece.source] = sample
         except UsageError as error:
             refusals.append(UsageError(f"{piece.source}: ", *error.args))
@@ -123,7 +123,9 @@ def _read(piece: Piece, opener: Opener, trace: Trace, out: Collector) -> Iterato
     yield 1.0
 
 
-def _sample(piece: Piece, opener: Opener, options: ReadOptions, names: list[str]) -> Sample | None:
+def sample_file(
+    piece: Piece, opener: Opener, options: ReadOptions, names: list[str]
+) -> Sample | None:
     """None where the head says nothing, as for an empty file."""
     how = known_layout(piece.source, options)
     with opener(piece.source) as file:
