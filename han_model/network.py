@@ -30,7 +30,7 @@ class Han(nn.Module):
         self.words = Level(shape.embedding, shape)
         self.sentences = Level(2 * shape.hidden, shape)
         self.head = nn.Linear(2 * shape.hidden, shape.classes)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, batch: Batch) -> Output:
         device = self.head.weight.device
@@ -49,6 +49,18 @@ class Han(nn.Module):
             network = cls(shape, vectors=torch.empty(shape.words, shape.embedding))
         network.load_state_dict({k: torch.as_tensor(v) for k, v in checkpoint.weights.items()})
         return network.eval()
+
+
+class Dropout(nn.Dropout):
+    """Draws one random byte a feature. PyTorch's own draw would be a quarter of a training step."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return features
+        dropped, count = round(256 * self.p), features.numel()
+        drawn = features.new_empty(count // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        levels = drawn.view(torch.uint8)[:count].view_as(features).to(features.dtype)
+        return features * levels.sub_(dropped - 1).clamp_(0, 1).mul_(256 / (256 - dropped))
 
 
 class Level(nn.Module):
