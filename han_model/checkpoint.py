@@ -35,6 +35,11 @@ class Shape:
     hidden: int
     cell: str = "gru"
     pooling: str = "attention"
+    attention: int | None = None  # its units; the paper has as many as the state of both directions
+
+    @property
+    def attention_units(self) -> int:
+        return self.attention or 2 * self.hidden
 
     def weight_sizes(self) -> dict[str, tuple[int, ...]]:
         """The arrays that the weights file must hold."""
@@ -46,9 +51,12 @@ class Shape:
                 f"{level}.input.bias": (gates * both,),
                 f"{level}.recurrent": (2, hidden, gates, hidden),
                 f"{level}.candidate_bias": (2, hidden),
-                f"{level}.attention": (both, both),
-                f"{level}.attention_bias": (both,),
-                f"{level}.context": (both, both if self.pooling == "featurewise" else 1),
+                f"{level}.attention": (both, self.attention_units),
+                f"{level}.attention_bias": (self.attention_units,),
+                f"{level}.context": (
+                    self.attention_units,
+                    both if self.pooling == "featurewise" else 1,
+                ),
             }
         return sizes | {"head.weight": (self.classes, both), "head.bias": (self.classes,)}
 
@@ -103,7 +111,7 @@ class Checkpoint:
     def _behaviour(self) -> dict[str, Any]:
         return {
             "format_version": self.format_version,
-            "shape": dataclasses.asdict(self.shape),
+            "shape": {name: size for name, size in vars(self.shape).items() if size is not None},
             "labels": self.labels,
             "multi_label": self.multi_label,
             **({"scored": self.scored} if self.format_version > 1 else {}),

@@ -68,7 +68,7 @@ class Level(nn.Module):
 
     def __init__(self, width: int, shape: Shape) -> None:
         super().__init__()
-        hidden, gates = shape.hidden, GATES[shape.cell]
+        hidden, gates, units = shape.hidden, GATES[shape.cell], shape.attention_units
         self.cell, self.pooling = shape.cell, shape.pooling
 
         def uniform(*size: int) -> nn.Parameter:
@@ -77,9 +77,9 @@ class Level(nn.Module):
         self.input = nn.Linear(width, 2 * gates * hidden)
         self.recurrent = uniform(2, hidden, gates, hidden)
         self.candidate_bias = uniform(2, hidden)
-        self.attention = uniform(2 * hidden, 2 * hidden)
-        self.attention_bias = uniform(2 * hidden)
-        self.context = uniform(2 * hidden, 2 * hidden if shape.pooling == "featurewise" else 1)
+        self.attention = uniform(2 * hidden, units)
+        self.attention_bias = uniform(units)
+        self.context = uniform(units, 2 * hidden if shape.pooling == "featurewise" else 1)
 
     def weights(self) -> Weights:
         gru = self.recurrent, self.candidate_bias

@@ -1,6 +1,7 @@
 """The one operation: a bidirectional recurrence and pooling over ragged sequences.
 
-Shapes use H for the hidden size of one direction, and G for the gates of a cell (GRU 3, LSTM 4).
+Shapes use H for the hidden size of one direction, G for the gates of a cell (GRU 3, LSTM 4), and A
+for the units of the attention.
 """
 
 from typing import NamedTuple, Protocol
@@ -13,9 +14,9 @@ class Weights(NamedTuple):
     pooling: str
     recurrent: Tensor  # [2, H, G, H]: direction, state, gate (in torch.nn's order), unit
     candidate_bias: Tensor  # [2, H]: the one recurrent bias that cannot move into the inputs
-    attention: Tensor  # [2H, 2H]: state, unit
-    attention_bias: Tensor  # [2H]
-    context: Tensor  # [2H, 1], or [2H, 2H] for featurewise attention
+    attention: Tensor  # [2H, A]: state, unit
+    attention_bias: Tensor  # [A]
+    context: Tensor  # [A, 1], or [A, 2H] for featurewise attention
 
 
 class Encoded(NamedTuple):

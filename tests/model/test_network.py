@@ -107,7 +107,7 @@ def test_huge_weights_do_not_overflow_the_integer_products():
     assert_close(FrozenHan(model)(batch).logits, expected, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("features", ["", "+avx512bw"], ids=["baseline", "wide tiles"])
+@pytest.mark.parametrize("features", ["+neon", "+sse2,+avx512bw"], ids=["floats", "wide tiles"])
 def test_kernels_are_right_on_other_processors_and_stay_in_bounds(features, tmp_path):
     """The tiles are sized as for these features, but the code is compiled for the plainest CPU."""
     script = f"""

@@ -14,12 +14,14 @@ from han_model.kernels.cpu.tiles import (
     full,
     gather,
     load,
+    load_column,
     per_feature,
     per_row,
     product,
+    row_sums,
     scatter,
     store,
-    store_row_sums,
+    store_column,
 )
 from han_model.runtime.compiling import compiled, inlined
 
@@ -31,9 +33,9 @@ class Tape(NamedTuple):
     update: np.ndarray
     recalled: np.ndarray
     candidate: np.ndarray
-    u: np.ndarray
-    d_mixed: np.ndarray
     d_states: np.ndarray
+    u: np.ndarray  # [slots, A]
+    d_mixed: np.ndarray  # [slots, A]
     d_gates: np.ndarray  # [slots, 3H]
     d_scores: np.ndarray  # [slots]
 
@@ -48,15 +50,16 @@ class Gradients(NamedTuple):
     context: np.ndarray
 
 
-def new_tape(group: Group) -> Tape:
+def new_tape(group: Group, weights: Packed) -> Tape:
     slots, width = group.states.shape
-    shapes = [(slots, width)] * 7 + [(slots, 3 * width // 2), (slots,)]
+    shapes = [(slots, width)] * 5 + [(slots, len(weights.context))] * 2
+    shapes += [(slots, 3 * width // 2), (slots,)]
     return Tape(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 def new_gradients(weights: Packed) -> Gradients:
-    rows = (ROWS, len(weights.context))
-    shapes = (weights.recurrent.shape, rows, weights.attention.shape, rows, rows)
+    gru = weights.recurrent.shape, (ROWS, len(weights.candidate_bias))
+    shapes = *gru, weights.attention.shape, *[(ROWS, len(weights.context))] * 2
     return Gradients(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
@@ -72,11 +75,11 @@ def _add_product(total: np.ndarray, left: np.ndarray, right: np.ndarray) -> None
     for row in range(0, len(left), ROWS):
         # Two tiles at a time keep the multipliers busy.
         for column in range(0, width - LANES, 2 * LANES):
-            first, second = product(left, row, right, column, LANES, 2)
+            first, second = product(left, row, 0, right, column, LANES, 2)
             _add(total, row, column, first)
             _add(total, row, column + LANES, second)
         if width % (2 * LANES):
-            _add(total, row, width - LANES, product(left, row, right, width - LANES, 0, 1)[0])
+            _add(total, row, width - LANES, product(left, row, 0, right, width - LANES, 0, 1)[0])
 
 
 @inlined
@@ -84,24 +87,21 @@ def _through_attention(
     group: Group, tape: Tape, end: int, weights: Packed, d_pooled: np.ndarray, totals: Gradients
 ) -> None:
     width, attention = d_pooled.shape[1], group.attention
+    expected = row_sums(full(0.0))
     for now in range(ROWS, end, ROWS):
         d_attention = full(0.0)
         for column in range(0, width, LANES):
             d_term = gather(d_pooled, group.sequence, 0, column)
             d_attention = d_attention + d_term * load(group.states, now, column)
             store(tape.d_states, now, column, d_term * per_row(attention, now))
-        store_row_sums(tape.d_scores, now, d_attention)
-
-    for row in range(ROWS):
-        expected = 0.0
-        for slot in range(ROWS + row, end, ROWS):
-            expected += attention[slot] * tape.d_scores[slot]
-        for slot in range(ROWS + row, end, ROWS):
-            tape.d_scores[slot] = attention[slot] * (tape.d_scores[slot] - expected)
+        store_column(tape.d_scores, now, row_sums(d_attention))
+        expected = expected + load_column(attention, now) * load_column(tape.d_scores, now)
 
     for now in range(ROWS, end, ROWS):
+        surplus = load_column(tape.d_scores, now) - expected
+        store_column(tape.d_scores, now, load_column(attention, now) * surplus)
         d_score = per_row(tape.d_scores, now)
-        for column in range(0, width, LANES):
+        for column in range(0, len(weights.context), LANES):
             u = load(tape.u, now, column)
             d_mixed = d_score * per_feature(weights.context, column) * (1.0 - u * u)
             store(tape.d_mixed, now, column, d_mixed)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from han_model.kernels.cpu.backward import Gradients, backward, new_gradients, new_tape
 from han_model.kernels.cpu.forward import Packed, Work, forward, longest_first, new_group
-from han_model.kernels.cpu.tiles import FIXED_POINT_ONE, LANES, ROWS
+from han_model.kernels.cpu.tiles import FIXED_POINT_ONE, INTEGER_PRODUCTS, LANES, ROWS
 from han_model.kernels.operation import Encoded, Weights
 from han_model.runtime.threads import ThreadPool
 
@@ -21,22 +21,25 @@ _POOL = ThreadPool("han-kernel")
 
 
 class CpuEncoder:
-    """GRU with attention. `frozen` gives up gradients for integer products at twice the speed."""
+    """GRU with attention. `frozen` gives up gradients for integer products, if quicker."""
 
     path = "Numba kernels"
 
     def __init__(self, weights: Weights, frozen: bool) -> None:
         self._hidden = weights.recurrent.shape[1]
         self._spare = spare = -self._hidden % LANES
+        columns = 0, -len(weights.context) % LANES
         self._padded = (
             functional.pad(weights.recurrent, (0, spare, 0, 0, 0, spare)).flatten(2),
             self._widen(weights.candidate_bias.flatten()),
-            self._widen(self._widen(weights.attention).T).T,
-            self._widen(weights.attention_bias),
-            self._widen(weights.context[:, 0]),
+            functional.pad(self._widen(weights.attention.T).T, columns),
+            functional.pad(weights.attention_bias, columns),
+            functional.pad(weights.context[:, 0], columns),
         )
-        self._frozen = frozen
-        self._packed = _pack(self._padded, _to_fixed_point if frozen else lambda w: (w, 1.0))
+        self._frozen, self._integers = frozen, frozen and INTEGER_PRODUCTS
+        self._packed = _pack(
+            self._padded, _to_fixed_point if self._integers else lambda w: (w, 1.0)
+        )
 
     def lay_out(self, projected: Tensor) -> Tensor:
         padded = functional.pad(projected, (0, self._spare)) if self._spare else projected
@@ -49,7 +52,9 @@ class CpuEncoder:
         work = Work(inputs.detach().numpy(), index, offsets.numpy(), self._packed)
         call = _Call(work, with_terms)
         if self._frozen:
-            pooled, attention, terms = call.forward(np.int16, threads=1)
+            pooled, attention, terms = call.forward(
+                np.int16 if self._integers else np.float32, threads=1
+            )
         else:
             pooled, attention, terms = _Differentiable.apply(call, rows, inputs, *self._padded)
         return Encoded(self._narrow(pooled), attention, self._narrow(terms) if with_terms else None)
@@ -86,7 +91,7 @@ class _Call:
 
     def __init__(self, work: Work, with_terms: bool) -> None:
         self._work, self._with_terms = work, with_terms
-        self._positions, self._width = len(work.rows), len(work.weights.context)
+        self._positions, self._width = len(work.rows), len(work.weights.candidate_bias)
         self._order, self._steps = longest_first(work.offsets)
 
     def forward(self, state_type: type, threads: int) -> tuple[Tensor, ...]:
@@ -111,7 +116,9 @@ class _Call:
         def run(order: np.ndarray) -> Gradients:
             group = new_group(self._steps, self._width // 2, np.float32)
             totals = new_gradients(self._work.weights)
-            backward(group, order, self._work, new_tape(group), *gradients, totals)
+            backward(
+                group, order, self._work, new_tape(group, self._work.weights), *gradients, totals
+            )
             return totals
 
         shares = zip(*self._share_out(run, threads), strict=True)

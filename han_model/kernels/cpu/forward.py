@@ -6,39 +6,43 @@ each row, at step * ROWS + row. Steps count from 1: the steps before the first a
 hold the zero state that each direction starts from.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from han_model.kernels.cpu.functions import exp, sigmoid, tanh
 from han_model.kernels.cpu.tiles import (
     LANES,
     ROWS,
-    clamp,
     full,
     gather,
     load,
+    load_column,
     per_feature,
     per_row,
     prefetch,
     product,
+    row_sums,
     scatter,
     store,
-    store_row_sums,
+    store_column,
 )
 from han_model.runtime.compiling import compiled, inlined
 
+_FAR = 1e20  # below any score, for the steps past the end of a sequence
+_LINE = 16  # the floats in a line of the cache
+
 
 class Packed(NamedTuple):
-    """Weights with H padded to whole vectors. A product is multiplied by its matrix's scale."""
+    """Weights with H and A padded to whole vectors. A product is multiplied by its matrix's scale."""
 
     recurrent: np.ndarray  # [2, depth, 3H]
     recurrent_scale: float
     candidate_bias: np.ndarray  # [2H]
-    attention: np.ndarray  # [depth, 2H]
+    attention: np.ndarray  # [depth, A]
     attention_scale: float
-    attention_bias: np.ndarray  # [2H]
-    context: np.ndarray  # [2H]
+    attention_bias: np.ndarray  # [A]
+    context: np.ndarray  # [A]
 
 
 class Work(NamedTuple):
@@ -92,21 +96,6 @@ def longest_first(offsets: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 @inlined
-def tanh(x: Any) -> Any:
-    """A minimax rational fit, within 2e-5 everywhere and never past 1."""
-    x = clamp(x, 6.5)
-    square = x * x
-    above = (27.9131386 * square + 2210.00448) * square + 19479.7832
-    below = ((square + 333.27868) * square + 8700.77197) * square + 19480.7083
-    return x * above / below
-
-
-@inlined
-def sigmoid(x: Any) -> Any:
-    return 0.5 + 0.5 * tanh(0.5 * x)
-
-
-@inlined
 def _assign(group: Group, members: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> int:
     """Give each row of the group its sequence. Returns the steps of the first, the longest."""
     steps = offsets[members[0] + 1] - offsets[members[0]]
@@ -116,11 +105,16 @@ def _assign(group: Group, members: np.ndarray, offsets: np.ndarray, rows: np.nda
             group.sequence[row] = members[row]
             start = offsets[members[row]]
             length = offsets[members[row] + 1] - start
-        for step in range(steps):
-            slot, live = (step + 1) * ROWS + row, step < length
-            group.live[slot] = live
-            group.position[slot] = start + step if live else len(rows)
-            group.input_row[slot] = rows[start + step] if live else 0
+        # Unsigned, so that Numba need not look for negative indices.
+        slot, position = np.uint64(row), np.uint64(start)
+        for _ in range(length):
+            slot += np.uint64(ROWS)
+            group.live[slot], group.position[slot] = 1, position
+            group.input_row[slot] = rows[position]
+            position += np.uint64(1)
+        for _ in range(length, steps):
+            slot += np.uint64(ROWS)
+            group.live[slot], group.position[slot], group.input_row[slot] = 0, len(rows), 0
     for column in range(0, group.states.shape[1], LANES):
         store(group.states, (steps + 1) * ROWS, column, full(0.0))
     return steps
@@ -136,20 +130,20 @@ def _recur(group: Group, steps: int, inputs: np.ndarray, weights: Packed, tape: 
             now = (steps + 1 - step if direction else step) * ROWS
             ahead = -ROWS if direction else ROWS
             half = direction * hidden
-            states = group.states[:, half:]
+            states, rows = group.states, group.input_row
+            for column in range(3 * half, 3 * (half + hidden), _LINE):
+                prefetch(inputs, rows, now + ahead, column)
             for unit in range(0, hidden, LANES):
-                x, rows = 3 * half + unit, group.input_row
-                prefetch(inputs, rows, now + ahead, 3 * half + 3 * unit)
-                prefetch(inputs, rows, now + ahead, 3 * half + 3 * unit + 2 * LANES)
+                x = 3 * half + unit
                 h_reset, h_update, h_candidate = product(
-                    states, now - ahead, weights.recurrent[direction], unit, hidden, 3
+                    states, now - ahead, half, weights.recurrent[direction], unit, hidden, 3
                 )
                 reset = sigmoid(gather(inputs, rows, now, x) + scale * h_reset)
                 update = sigmoid(gather(inputs, rows, now, x + hidden) + scale * h_update)
                 recalled = per_feature(weights.candidate_bias, half + unit) + scale * h_candidate
                 candidate = tanh(gather(inputs, rows, now, x + 2 * hidden) + reset * recalled)
-                state = candidate + update * (load(states, now - ahead, unit) - candidate)
-                store(states, now, unit, state * per_row(group.live, now))
+                state = candidate + update * (load(states, now - ahead, half + unit) - candidate)
+                store(states, now, half + unit, state * per_row(group.live, now))
                 if tape is not None:
                     store(tape.reset, now, half + unit, reset)
                     store(tape.update, now, half + unit, update)
@@ -158,31 +152,40 @@ def _recur(group: Group, steps: int, inputs: np.ndarray, weights: Packed, tape: 
 
 
 @inlined
+def _score(weights: Packed, mixed: Any, now: int, column: int, tape: Any) -> Any:
+    u = tanh(per_feature(weights.attention_bias, column) + weights.attention_scale * mixed)
+    if tape is not None:
+        store(tape.u, now, column, u)
+    return u * per_feature(weights.context, column)
+
+
+@inlined
 def _attend(group: Group, steps: int, weights: Packed, tape: Any) -> None:
     """attention = softmax over a sequence of tanh(W h + b) . context"""
-    hidden, scale = group.states.shape[1] // 2, np.float32(weights.attention_scale)
-    attention, end = group.attention, (steps + 1) * ROWS
+    attention, end, width = group.attention, (steps + 1) * ROWS, len(weights.context)
+    highest = row_sums(full(-_FAR))
     for now in range(ROWS, end, ROWS):
-        score = full(0.0)
-        for unit in range(0, hidden, LANES):
-            left, right = product(group.states, now, weights.attention, unit, hidden, 2)
-            for column, mixed in ((unit, left), (unit + hidden, right)):
-                u = tanh(per_feature(weights.attention_bias, column) + scale * mixed)
-                score = score + u * per_feature(weights.context, column)
-                if tape is not None:
-                    store(tape.u, now, column, u)
-        store_row_sums(attention, now, score)
+        terms = full(0.0)
+        # Two tiles at a time keep the multipliers busy.
+        for column in range(0, width - LANES, 2 * LANES):
+            left, right = product(group.states, now, 0, weights.attention, column, LANES, 2)
+            terms = terms + _score(weights, left, now, column, tape)
+            terms = terms + _score(weights, right, now, column + LANES, tape)
+        if width % (2 * LANES):
+            (last,) = product(group.states, now, 0, weights.attention, width - LANES, 0, 1)
+            terms = terms + _score(weights, last, now, width - LANES, tape)
+        score = row_sums(terms) + (load_column(group.live, now) - 1.0) * _FAR
+        store_column(attention, now, score)
+        highest = max(highest, score)
 
-    for row in range(ROWS):
-        highest, total = np.float32(-np.inf), 0.0
-        for slot in range(ROWS + row, end, ROWS):
-            highest = max(highest, attention[slot]) if group.live[slot] else highest
-        for slot in range(ROWS + row, end, ROWS):
-            attention[slot] = math.exp(attention[slot] - highest) if group.live[slot] else 0
-            total += attention[slot]
-        share = np.float32(1 / total if total else 0)
-        for slot in range(ROWS + row, end, ROWS):
-            attention[slot] *= share
+    total = 0.0 * highest
+    for now in range(ROWS, end, ROWS):
+        weight = exp(load_column(attention, now) - highest) * load_column(group.live, now)
+        store_column(attention, now, weight)
+        total = total + weight
+    share = 1.0 / max(total, 1.0)  # a sequence's highest gives 1, and an empty one has nothing
+    for now in range(ROWS, end, ROWS):
+        store_column(attention, now, load_column(attention, now) * share)
 
 
 @inlined
@@ -201,8 +204,8 @@ def forward(group: Group, order: np.ndarray, work: Work, outputs: tuple[np.ndarr
     for first in range(0, len(order), ROWS):
         steps = run_group(group, order[first : first + ROWS], work, None)
         end = (steps + 1) * ROWS
-        for slot in range(ROWS, end):
-            attention[group.position[slot]] = group.attention[slot]
+        for slot in range(np.uint64(ROWS), np.uint64(end)):
+            attention[np.uint64(group.position[slot])] = group.attention[slot]
         for column in range(0, pooled.shape[1], LANES):
             total = full(0.0)
             for now in range(ROWS, end, ROWS):

@@ -1,7 +1,7 @@
 """Vector plumbing for the CPU kernels: a `Tile` is ROWS sequences by LANES features, in registers.
 
-Tiles are generic LLVM vectors, which LLVM lowers for whichever processor it compiles for. Arrays
-of int16 hold numbers between -1 and 1 in fixed point; loads and stores convert.
+A `Column` is one number for each of those sequences. Both are generic LLVM vectors, which LLVM
+lowers for whichever processor it compiles for. Arrays of int16 hold numbers between -1 and 1 in fixed point; loads and stores convert.
 """
 
 import operator
@@ -21,25 +21,32 @@ if _FEATURES is None:
 
 # A product keeps 3 tiles in registers: 24 of AVX-512's 32, or 12 of AVX2's 16.
 ROWS, LANES = (8, 16) if "+avx512bw" in _FEATURES else (4, 8)
+# x86 multiplies and adds two pairs of int16 in the time of one float. Arm gains nothing by them.
+INTEGER_PRODUCTS = "+sse2" in _FEATURES
 FIXED_POINT_ONE = 2**14  # the largest power of two that an int16 holds
 
 _INT16, _INT32, _FLOAT = ir.IntType(16), ir.IntType(32), ir.FloatType()
 _TILE = ir.VectorType(_FLOAT, ROWS * LANES)
+_ROUNDER = 1.5 * 2**23  # adding this leaves the nearest integer in a float's low bits
 # No reassociation: a sequence's result must not depend on the row that it runs in.
 _MATH = ("contract", "nnan", "nsz")
 
 
-class _TileType(types.Type):
-    """Numba's name for `_TILE`."""
+class _VectorType(types.Type):
+    """Numba's name for so many floats in registers."""
+
+    def __init__(self, name: str, count: int) -> None:
+        super().__init__(name)
+        self.count = count
 
 
-Tile = _TileType("Tile")
+Tile, Column = _VectorType("Tile", ROWS * LANES), _VectorType("Column", ROWS)
 
 
-@register_model(_TileType)
-class _TileModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, tile_type: Any) -> None:
-        super().__init__(manager, tile_type, _TILE)
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.count))
 
 
 class _Emitter:
@@ -48,6 +55,7 @@ class _Emitter:
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.context, self.builder = context, builder
         self.types, self.values = signature.args, arguments
+        self.result = signature.return_type
 
     def index(self, argument: int, plus: int = 0) -> Any:
         value = self.cast(argument, types.intp)
@@ -84,14 +92,18 @@ class _Emitter:
             rows = [self.shuffle(rows[i], rows[i + 1], picks) for i in range(0, len(rows), 2)]
         return rows[0]
 
-    def tile(self, argument: int) -> Any:
-        if self.types[argument] == Tile:
+    def vector(self, argument: int) -> Any:
+        """A number stands for a vector of the result's kind that is full of it."""
+        if isinstance(self.types[argument], _VectorType):
             return self.values[argument]
-        return self.splat(self.cast(argument, types.float32), ROWS * LANES)
+        return self.splat(self.cast(argument, types.float32), self.result.count)
 
-    def read(self, address: Any) -> Any:
-        vector = ir.VectorType(address.type.pointee, LANES)
+    def read(self, address: Any, count: int = LANES) -> Any:
+        vector = ir.VectorType(address.type.pointee, count)
         return self.builder.load(self.builder.bitcast(address, vector.as_pointer()), align=2)
+
+    def write(self, vector: Any, address: Any) -> None:
+        self.builder.store(vector, self.builder.bitcast(address, vector.type.as_pointer()), 2)
 
     def read_tile(self, addresses: list[Any]) -> Any:
         tile = self.join([self.read(address) for address in addresses])
@@ -101,15 +113,13 @@ class _Emitter:
 
     def write_tile(self, tile: Any, addresses: list[Any]) -> None:
         if addresses[0].type.pointee == _INT16:
-            # Adding 1.5 * 2^23 leaves the nearest integer in a float's low bits.
             shifted = self.builder.fadd(
-                self.scale(tile, FIXED_POINT_ONE), _TILE(1.5 * 2**23), flags=_MATH
+                self.scale(tile, FIXED_POINT_ONE), _TILE(_ROUNDER), flags=_MATH
             )
             bits = self.builder.bitcast(shifted, ir.VectorType(_INT32, ROWS * LANES))
             tile = self.builder.trunc(bits, ir.VectorType(_INT16, ROWS * LANES))
         for row, address in enumerate(addresses):
-            vector = self.shuffle(tile, tile, range(row * LANES, (row + 1) * LANES))
-            self.builder.store(vector, self.builder.bitcast(address, vector.type.as_pointer()), 2)
+            self.write(self.shuffle(tile, tile, range(row * LANES, (row + 1) * LANES)), address)
 
     def scale(self, tile: Any, factor: float) -> Any:
         return self.builder.fmul(tile, _TILE(float(factor)), flags=_MATH)
@@ -147,7 +157,7 @@ def _emits(signature: Any, emit: Callable[[_Emitter], Any]) -> tuple[Any, Any]:
 @intrinsic
 def full(_: Any, value: Any) -> Any:
     """A tile of one number."""
-    return _emits(Tile(value), lambda e: e.tile(0))
+    return _emits(Tile(value), lambda e: e.vector(0))
 
 
 @intrinsic
@@ -160,7 +170,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
 def store(_: Any, array: Any, row: Any, column: Any, tile: Any) -> Any:
     """The inverse of `load`."""
     signature = types.none(array, row, column, tile)
-    return _emits(signature, lambda e: e.write_tile(e.tile(3), e.adjacent_rows()))
+    return _emits(signature, lambda e: e.write_tile(e.vector(3), e.adjacent_rows()))
 
 
 @intrinsic
@@ -173,7 +183,7 @@ def gather(_: Any, array: Any, rows: Any, at: Any, column: Any) -> Any:
 def scatter(_: Any, array: Any, rows: Any, at: Any, column: Any, tile: Any) -> Any:
     """The inverse of `gather`."""
     signature = types.none(array, rows, at, column, tile)
-    return _emits(signature, lambda e: e.write_tile(e.tile(4), e.listed_rows()))
+    return _emits(signature, lambda e: e.write_tile(e.vector(4), e.listed_rows()))
 
 
 @intrinsic
@@ -209,23 +219,37 @@ def per_row(_: Any, vector: Any, row: Any) -> Any:
 
 
 @intrinsic
-def store_row_sums(_: Any, vector: Any, row: Any, tile: Any) -> Any:
-    """vector[row : row + ROWS] = tile.sum(axis=1)"""
+def load_column(_: Any, vector: Any, row: Any) -> Any:
+    """vector[row : row + ROWS]"""
+    return _emits(Column(vector, row), lambda e: e.read(e.address(0, e.index(1)), ROWS))
 
-    def emit(e: _Emitter) -> None:
-        sums = e.tile(2)
+
+@intrinsic
+def store_column(_: Any, vector: Any, row: Any, column: Any) -> Any:
+    """The inverse of `load_column`."""
+    signature = types.none(vector, row, column)
+    return _emits(signature, lambda e: e.write(e.vector(2), e.address(0, e.index(1))))
+
+
+@intrinsic
+def row_sums(_: Any, tile: Any) -> Any:
+    """tile.sum(axis=1)"""
+
+    def emit(e: _Emitter) -> Any:
+        sums = e.vector(0)
         while (count := sums.type.count) > ROWS:
             halves = (e.shuffle(sums, sums, range(first, count, 2)) for first in (0, 1))
             sums = e.builder.fadd(*halves)
-        address = e.builder.bitcast(e.address(0, e.index(1)), sums.type.as_pointer())
-        e.builder.store(sums, address, 4)
+        return sums
 
-    return _emits(types.none(vector, row, tile), emit)
+    return _emits(Column(tile), emit)
 
 
 @intrinsic(prefer_literal=True)
-def product(_: Any, left: Any, row: Any, right: Any, column: Any, gap: Any, count: Any) -> Any:
-    """`count` tiles of left[row : row + ROWS] @ right, at `column`, `column + gap` and so on.
+def product(
+    _: Any, left: Any, row: Any, start: Any, right: Any, column: Any, gap: Any, count: Any
+) -> Any:
+    """`count` tiles of left[row : row + ROWS, start:] @ right, from `column` on, `gap` apart.
 
     An int16 `left` goes with an int32 `right` that packs the int16 weights of two depths; the
     result is then in their integer units.
@@ -238,10 +262,10 @@ def product(_: Any, left: Any, row: Any, right: Any, column: Any, gap: Any, coun
         build = e.builder
         zero = ir.VectorType(_INT32 if fixed_point else _FLOAT, LANES)(None)
         totals = [[cgutils.alloca_once_value(build, zero) for _ in range(ROWS)] for _ in tiles]
-        columns = [build.add(e.index(3), build.mul(e.index(4), cgutils.intp_t(t))) for t in tiles]
-        with cgutils.for_range(build, build.extract_value(e.array(2).shape, 0)) as loop:
-            depth = build.mul(loop.index, cgutils.intp_t(2 if fixed_point else 1))
-            weights = [e.read(e.address(2, loop.index, column)) for column in columns]
+        columns = [build.add(e.index(4), build.mul(e.index(5), cgutils.intp_t(t))) for t in tiles]
+        with cgutils.for_range(build, build.extract_value(e.array(3).shape, 0)) as loop:
+            depth = build.add(e.index(2), build.mul(loop.index, cgutils.intp_t(1 + fixed_point)))
+            weights = [e.read(e.address(3, loop.index, column)) for column in columns]
             for r in range(ROWS):
                 address = e.address(0, e.index(1, r), depth)
                 for t in tiles:
@@ -253,33 +277,44 @@ def product(_: Any, left: Any, row: Any, right: Any, column: Any, gap: Any, coun
         )
 
     result = types.UniTuple(Tile, len(tiles))
-    return _emits(result(left, row, right, column, gap, count), emit)
+    return _emits(result(left, row, start, right, column, gap, count), emit)
 
 
-def _define(operation: Any, instruction: str) -> None:
+def _define(operation: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    """An operation on two vectors of one kind, or on a vector and a number."""
+
     def lower(*call: Any) -> Any:
         e = _Emitter(*call)
-        return getattr(e.builder, instruction)(e.tile(0), e.tile(1), flags=_MATH)
+        return emit(e.builder, e.vector(0), e.vector(1))
 
-    type_callable(operation)(lambda _: lambda a, b: Tile if Tile in (a, b) else None)
-    for operands in ((Tile, Tile), (Tile, types.Number), (types.Number, Tile)):
+    def result(a: Any, b: Any) -> Any:
+        kinds = {kind for kind in (a, b) if isinstance(kind, _VectorType)}
+        return kinds.pop() if len(kinds) == 1 else None
+
+    type_callable(operation)(lambda _: result)
+    vector, number = _VectorType, types.Number
+    for operands in ((vector, vector), (vector, number), (number, vector)):
         lower_builtin(operation, *operands)(lower)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define(operator.add, lambda build, a, b: build.fadd(a, b, flags=_MATH))
+_define(operator.sub, lambda build, a, b: build.fsub(a, b, flags=_MATH))
+_define(operator.mul, lambda build, a, b: build.fmul(a, b, flags=_MATH))
+_define(operator.truediv, lambda build, a, b: build.fdiv(a, b, flags=_MATH))
+_define(min, lambda build, a, b: build.select(build.fcmp_ordered("<", a, b, flags=_MATH), a, b))
+_define(max, lambda build, a, b: build.select(build.fcmp_ordered(">", a, b, flags=_MATH), a, b))
 
 
 @intrinsic
-def clamp(_: Any, tile: Any, limit: Any) -> Any:
-    """The tile, held between -limit and limit."""
+def split_power(_: Any, exponents: Any) -> Any:
+    """2 ** n for the whole number n nearest each exponent, within 126 of zero; and the rest."""
 
     def emit(e: _Emitter) -> Any:
-        value, high = e.tile(0), e.tile(1)
-        for comparison, bound in (("<", high), (">", e.builder.fneg(high))):
-            value = e.builder.select(e.builder.fcmp_ordered(comparison, value, bound), value, bound)
-        return value
+        build, given = e.builder, e.vector(0)
+        integers = ir.VectorType(_INT32, given.type.count)
+        shifted = build.fadd(given, given.type(_ROUNDER + 127))  # a float's exponent is biased
+        power = build.bitcast(build.shl(build.bitcast(shifted, integers), integers(23)), given.type)
+        rest = build.fsub(given, build.fsub(shifted, given.type(_ROUNDER + 127)))
+        return cgutils.pack_array(build, [power, rest])
 
-    return _emits(Tile(tile, limit), emit)
+    return _emits(types.UniTuple(exponents, 2)(exponents), emit)
