@@ -8,8 +8,10 @@ import pyarrow as pa
 from han_model.checkpoint import Checkpoint
 from han_model.classifier import Classifier
 from han_model.errors import Setting, UsageError
+from han_model.evaluation.label_sets import read_labels
+from han_model.evaluation.labels import parse_label
 from han_model.evaluation.metrics import evaluate, evaluate_scores
-from han_model.evaluation.targets import MAX_CLASSES, Examples, make_targets, parse_label, value_of
+from han_model.evaluation.targets import MAX_CLASSES, Examples, make_targets, value_of
 from han_model.runtime.threads import on_every_core
 from han_model.summary.labels import probabilities
 from han_model.summary.scale import Scale
@@ -38,7 +40,7 @@ def score_model(classifier: Classifier, examples: Examples) -> dict[str, Any]:
 def _of_scores(
     model: Checkpoint, logits: np.ndarray, answered: np.ndarray, labels: _Labels
 ) -> dict[str, Any]:
-    values = np.array([value_of(parse_label(label)) for label in labels])
+    values = np.array([value_of(label) for label in read_labels(labels, task="score")[0]])
     if not (scored := answered & ~np.isnan(values)).any():
         raise UsageError("the model knows no word of any labelled document")
     scores = Scale(model.labels).score(probabilities(logits[scored], False))
@@ -48,7 +50,7 @@ def _of_scores(
 def _of_labels(
     model: Checkpoint, logits: np.ndarray, answered: np.ndarray, labels: _Labels
 ) -> dict[str, Any]:
-    targets = make_targets(labels, model.labels)
+    targets = make_targets(labels, model.labels, "multi_label" if model.multi_label else "classify")
     unknown = targets.classes[len(model.labels) :]
     if not targets.examples()[: len(model.labels)].any() or len(unknown) > MAX_CLASSES:
         raise UsageError(

@@ -1,63 +1,24 @@
 """From the label field to the targets that a model is trained on or scored against."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from han_model.errors import Setting, UsageError
+from han_model.evaluation.label_sets import read_labels
+from han_model.evaluation.labels import Form, Label, number_in
 from han_model.summary.scale import Scale
 
 # Gives texts and their labels, a batch at a time, as often as it is called. None is no label.
 Examples = Callable[[], Iterable[tuple[pa.StringArray, list[str | None]]]]
 
 MAX_CLASSES = 1000  # more suggests the wrong field, such as an id
-_SUMS_TO_ONE = 0.02  # rounded probabilities may add up to this much over one
 _MOST_RATINGS = 11  # as from 0 to 10. With no more distinct values than this, each is a level
 _MOST_STEPS = 6  # between the levels of a finer scale, since each level needs its examples
-
-
-class Label(NamedTuple):
-    shares: dict[str, float]
-    is_list: bool = False
-    is_soft: bool = False
-
-
-def parse_label(text: str | None) -> Label | None:
-    """A name; or as JSON, a list of names or probabilities by name. None is no label."""
-    if not (text := (text or "").strip()) or text == "NaN":  # how pandas writes a missing value
-        return None
-    try:
-        value = json.loads(text) if text[0] in "[{" else text
-    except ValueError:
-        value = text
-    if isinstance(value, str):
-        return Label({value: 1.0})
-    try:
-        if value and isinstance(value, list) and all(isinstance(item, dict) for item in value):
-            value = {item["label"]: item["score"] for item in value}  # as in the `scores` column
-        if isinstance(value, list):
-            return Label({_name(item): 1.0 for item in value}, is_list=True)
-        shares = {_name(name): float(share) for name, share in value.items() if share is not None}
-        if all(0 <= share <= 1 for share in shares.values()):
-            return Label(shares, is_soft=True) if shares else None
-    except (KeyError, TypeError, ValueError):
-        pass
-    raise UsageError(
-        f"the label {text[:60]} is not a name, a list of names, or probabilities such as "
-        '{"good": 0.9, "bad": 0.1}'
-    )
-
-
-def _name(item: object) -> str:
-    if item is None or isinstance(item, list | dict):
-        raise TypeError
-    return item.strip() if isinstance(item, str) else json.dumps(item)
 
 
 @dataclass(frozen=True)
@@ -69,6 +30,7 @@ class Targets:
     _table: sparse.csr_matrix  # one row a distinct label
     _row: np.ndarray  # [documents]
     scale: Scale | None = None  # where the classes are the levels of a score
+    by_position: bool = False  # whether the labels were vectors, which name no class
 
     def __getitem__(self, documents: np.ndarray) -> np.ndarray:
         """[documents, classes], the probability of each class."""
@@ -103,10 +65,15 @@ def make_targets(
     `task` is "classify", "score" or "multi_label". By default the labels decide.
     """
     distinct = {text: row for row, text in enumerate(dict.fromkeys(labels))}
-    parsed = [parse_label(text) for text in distinct]
+    parsed, by_position = read_labels(list(distinct), classes or (), task)
     given = [label for label in parsed if label]
     if not given and not classes:
         raise UsageError("no document has a label: name its field with ", Setting("label_field"))
+    # A model's score is {"3.7": 1}, and soft like any other output of a model.
+    soft = [
+        bool(one and one.form is Form.SHARES and (task == "score" or _is_graded(one)))
+        for one in parsed
+    ]
     scale, names = None, sorted({name for label in given for name in label.shares}, key=_natural)
     if task == "score" or (task is None and classes is None and _are_fractions(names, given)):
         values = np.array([value_of(label) for label in parsed])
@@ -119,9 +86,7 @@ def make_targets(
     elif classes is None:
         _check_classes(names, len(labels))
     classes = list(dict.fromkeys([*(classes or []), *names]))
-    multi_label = task == "multi_label" or any(
-        label.is_list or sum(label.shares.values()) > 1 + _SUMS_TO_ONE for label in given
-    )
+    multi_label = task == "multi_label" or any(label.is_several for label in given)
     column = {name: index for index, name in enumerate(classes)}
     cells = [
         (share / (1 if multi_label else sum(label.shares.values())), row, column[name])
@@ -135,16 +100,21 @@ def make_targets(
     table = sparse.csr_matrix((shares, (rows.astype(int), columns.astype(int))), size, np.float32)
     row = np.fromiter((distinct[text] for text in labels), np.int32, len(labels))
     labelled = np.array([label is not None for label in parsed])[row]
-    soft = np.array([bool(label and label.is_soft) for label in parsed])[row]
-    return Targets(classes, multi_label, labelled, soft, table, row, scale)
+    return Targets(
+        classes, multi_label, labelled, np.array(soft)[row], table, row, scale, by_position
+    )
+
+
+def _is_graded(label: Label) -> bool:
+    return any(0 < share < 1 for share in label.shares.values())
 
 
 def value_of(label: Label | None) -> float:
     """A label as a number, or NaN for none. Probabilities of numbers give their expected value."""
     if not label:
         return math.nan
-    values = [_number(name) for name in label.shares]
-    if label.is_list or not np.isfinite(values).all() or not any(label.shares.values()):
+    values = [number_in(name) for name in label.shares]
+    if label.form is Form.LIST or not np.isfinite(values).all() or not any(label.shares.values()):
         raise UsageError(
             f"a score is learnt from one number a document, not from {list(label.shares)[:3]}: is ",
             Setting("label_field"),
@@ -153,16 +123,9 @@ def value_of(label: Label | None) -> float:
     return float(np.average(values, weights=list(label.shares.values())))
 
 
-def _number(name: str) -> float:
-    try:
-        return float(name)
-    except ValueError:
-        return math.nan
-
-
 def _are_fractions(names: list[str], labels: list[Label]) -> bool:
-    values = np.array([_number(name) for name in names])
-    plain = not any(label.is_list or label.is_soft for label in labels)
+    values = np.array([number_in(name) for name in names])
+    plain = all(label.form is Form.NAME for label in labels)
     return bool(plain and np.isfinite(values).all() and (values % 1).any())
 
 

@@ -44,7 +44,8 @@ def train(
     """With a `folder`, progress is kept there, and the same call resumes from it.
 
     `validation` is measured on, in place of a part of the examples, and never trained on. `classes`
-    has names and descriptions, for an encoder. Call `remove_snapshots` once the model is saved.
+    has names, for labels by position, and descriptions, for an encoder.
+    Call `remove_snapshots` once the model is saved.
     """
     started, device = time.monotonic(), choose_device(device)
     with within_quota(), torch.random.fork_rng(devices=[0] if device == "cuda" else []):
@@ -52,6 +53,14 @@ def train(
         checkpoint = training.run(folder, validation)
     checkpoint.training["seconds"] = round(time.monotonic() - started)
     return checkpoint
+
+
+def _needless_classes() -> UsageError:
+    return UsageError(
+        Setting("classes"),
+        " needs an encoder to read them, or labels such as [0, 1, 0] to name: give an encoder as ",
+        Setting("teacher"),
+    )
 
 
 class Training:
@@ -90,17 +99,17 @@ class Training:
         else:
             self._targets = make_targets(self._corpus.labels, list(classes) or None, recipe.task)
             self._own_labels = self._targets.labelled.sum()
+        if classes and not (self._encoder or self._targets.by_position):
+            raise _needless_classes()
         if classes and (others := self._targets.classes[len(classes) :]):
             raise UsageError(
                 Setting("classes"), f" lacks labels of the input, such as {others[:3]}"
             )
 
     def _check_settings(self) -> None:
-        recipe, teacher = self._recipe, Setting("teacher")
-        if self._classes and not self._encoder:
-            raise UsageError(
-                Setting("classes"), " needs an encoder to read them: name one in ", teacher
-            )
+        recipe = self._recipe
+        if self._classes and self._teacher and not self._encoder:
+            raise _needless_classes()
         if self._classes and recipe.task == "score":
             raise UsageError("a score has no classes: leave out ", Setting("classes"))
         if self._encoder and recipe.embeddings:
