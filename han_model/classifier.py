@@ -10,7 +10,7 @@ import pyarrow as pa
 import torch
 
 from han_model.checkpoint import Checkpoint, load_checkpoint
-from han_model.frozen import FrozenHan, infer
+from han_model.frozen import FrozenHan
 from han_model.kernels.gpu.feeder import Feeder, words_at_once
 from han_model.network import Han
 from han_model.prediction import Prediction, predictions
@@ -18,6 +18,7 @@ from han_model.runtime.devices import choose_device
 from han_model.runtime.threads import on_every_core, use_one_core
 from han_model.summary.columns import strings
 from han_model.summary.options import SummaryOptions
+from han_model.summary.predictor import Predictor
 from han_model.summary.summariser import Inference, Summariser
 from han_model.text.batch import Batch, offsets_of
 from han_model.text.segmenter import Segmenter
@@ -40,11 +41,9 @@ class Classifier:
         )
         with use_one_core():
             self.network = FrozenHan(Han.from_checkpoint(checkpoint).to(self.device))
-        self.summarise = Summariser(checkpoint)
+        self.summarise = Summariser(checkpoint, self.infer)
         self.path = f"{self.device}, {self.network.path}"
-        self._infer: Callable[[Batch], Inference] = functools.partial(
-            infer, self.network, checkpoint.calibration.temperature
-        )
+        self._infer: Callable[..., Inference] = Predictor(self.network, checkpoint)
         if self.device == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info()
             self._infer = Feeder(self._infer, words_at_once(checkpoint.shape.hidden, free_bytes))
@@ -69,11 +68,13 @@ class Classifier:
 
     def predict_batch(self, texts: list[str], options: SummaryOptions) -> list[Prediction]:
         segments = self.segment(to_arrow(texts))
-        return predictions(texts, self.summarise(segments, self.infer(segments.batch), options))
+        inference = self.infer(segments.batch, options.attention != "none")
+        return predictions(texts, self.summarise(segments, inference, options))
 
-    def infer(self, batch: Batch) -> Inference:
+    def infer(self, batch: Batch, with_reasons: bool = True) -> Inference:
         """Run the network. A call uses one core, so call it from a thread for each."""
-        return self._infer(batch)
+        # The feeder joins batches from callers with different options.
+        return self._infer(batch) if self.device == "cuda" else self._infer(batch, with_reasons)
 
 
 def to_arrow(texts: list[str]) -> pa.StringArray:

@@ -66,7 +66,8 @@ class HanModelHandler(ModelHandler[str, PredictionResult, Classifier]):
         self, batch: Sequence[str] | _Segmented, model: Classifier, inference_args: Any = None
     ) -> list[Any]:
         if isinstance(batch, _Segmented):  # ClassifyDocuments has stages of its own for the rest
-            return [dataclasses.replace(batch, inference=model.infer(batch.segments.batch))]
+            inference = model.infer(batch.segments.batch, self.options.attention != "none")
+            return [dataclasses.replace(batch, inference=inference)]
         results = model.predict_batch(list(batch), self.options)
         return [PredictionResult(one.text, one, self.model.hash) for one in results]
 

@@ -99,13 +99,13 @@ def test_a_failed_job_joins_its_other_workers(small_units, label, corpus, output
     both_busy, returned = threading.Barrier(2), threading.Event()
     calls, late, infer = [], [], Classifier.infer
 
-    def fail_in_one(model, batch):
+    def fail_in_one(model, batch, *rest):
         calls.append(batch)
         if len(calls) <= 2:
             if both_busy.wait(30) == 0:
                 raise ZeroDivisionError("the first worker's own")
             late.append(returned.wait(0.5))
-        return infer(model, batch)
+        return infer(model, batch, *rest)
 
     monkeypatch.setattr(Classifier, "infer", fail_in_one)
     with pytest.raises(Exception, match="the first worker's own"):
