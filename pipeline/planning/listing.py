@@ -128,7 +128,7 @@ def survey_inputs(inputs: Paths, options: ReadOptions, output: str | None = None
     batches = []
     try:
         while chunk := list(itertools.islice(files, _FILES_AT_ONCE)):
-            paths, states = zip(*chunk, strict=True)
+            paths, states, _ = zip(*chunk, strict=True)
             columns = [list(map(os.fsencode, paths)), *zip(*states, strict=True)]
             batches.append(pa.record_batch(columns, FILES_SCHEMA))
     except StoreOutage:

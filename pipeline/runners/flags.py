@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
+import pipeline.storage.options  # noqa: F401  (defines one of the flags)
 from han_model.errors import UsageError
 
 # Those of Beam's FlinkPipelineOptions and PortablePipelineOptions that only the Java side defines.

@@ -16,7 +16,7 @@ _LOCAL = LocalStore()
 # By scheme: the extra that installs its client, and its class.
 _REMOTE = {"gs": ("gcp", "gcs:GcsStore"), "s3": ("aws", "s3:S3Store")}
 _CONNECTING = threading.Lock()
-_REQUESTS_AT_ONCE = 10  # the connections that Google's client keeps open
+_REQUESTS_AT_ONCE = 10  # enough to hide most of a request's latency
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")

@@ -2,27 +2,31 @@
 
 import contextlib
 import os
+import posixpath
 import stat
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
 from pipeline.storage.patterns import MATCHED, Patterns, enter, parse
-from pipeline.storage.store import File, Present, Unknown
+from pipeline.storage.store import File, NewFile, Present, Unknown
 
 
 class LocalStore:
+    """On any system, the paths that it gives have forward slashes, as a bucket's do."""
+
     def canonical(self, path: str) -> str:
-        return os.path.realpath(os.path.expanduser(path))
+        return PurePath(os.path.realpath(os.path.expanduser(path))).as_posix()
 
     def find(self, wanted: str) -> Iterator[File]:
-        root = wanted = os.path.expanduser(wanted)
-        while root and not os.path.lexists(root):  # the part that exists is no pattern
-            root = os.path.dirname(root)
-        patterns = MATCHED if root == wanted else parse(wanted[len(root) :])
-        return self._walk(self.canonical(root), patterns, set(), root)
+        path = PurePath(os.path.expanduser(wanted))
+        # The part that exists is no pattern.
+        root = next((one for one in (path, *path.parents) if os.path.lexists(one.as_posix())), path)
+        ending = "/" if wanted.endswith(("/", os.sep)) else ""  # which asks for folders only
+        patterns = MATCHED if root == path else parse(path.relative_to(root).as_posix() + ending)
+        return self._walk(self.canonical(root.as_posix()), patterns, set(), root.as_posix())
 
     def _walk(
         self, path: str, left: Patterns, seen: set[tuple[str, Patterns]], name: str
@@ -36,17 +40,22 @@ class LocalStore:
             # A file that has gone since its folder was read is simply not there.
             if os.path.islink(name) or not isinstance(error, FileNotFoundError):
                 # Either may be the name of earlier rows: the link could have replaced a file.
-                own = os.path.join(self.canonical(os.path.dirname(name)), os.path.basename(name))
-                yield from (File(one, Unknown(str(error.strerror))) for one in sorted({own, path}))
+                names = sorted({self._unfollowed(name), path})
+                yield from (File(one, Unknown(str(error.strerror))) for one in names)
             return
         if is_new_folder:
             seen.add((path, left))  # links can lead in a circle
         elif stat.S_ISREG(status.st_mode) and () in left:
-            yield File(path, _present(status))
+            renamed = name != path and os.path.basename(name) != os.path.basename(path)
+            yield File(path, _present(status), self._unfollowed(name) if renamed else "")
         for entry in entries:
             if below := enter(left, entry.name):
-                inner = self.canonical(entry.path) if entry.is_symlink() else entry.path
-                yield from self._walk(inner, below, seen, entry.path)
+                own = f"{path.rstrip('/')}/{entry.name}"
+                inner = self.canonical(own) if entry.is_symlink() else own
+                yield from self._walk(inner, below, seen, own)
+
+    def _unfollowed(self, link: str) -> str:
+        return posixpath.join(self.canonical(os.path.dirname(link)), os.path.basename(link))
 
     def sizes(self, folder: str) -> dict[str, int]:
         found: dict[str, int] = {}
@@ -68,13 +77,14 @@ class LocalStore:
     def version(self, file: BinaryIO) -> str:
         return _present(os.fstat(file.fileno())).version
 
-    @contextlib.contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "wb") as file:
-            yield file
+    def create(self, path: str) -> NewFile:
+        def sync() -> None:
             file.flush()
             os.fsync(file.fileno())
+
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        file = open(path, "wb")  # noqa: SIM115
+        return NewFile(file, sync)
 
     def move(self, source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target), exist_ok=True)

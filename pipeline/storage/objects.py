@@ -9,12 +9,12 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
 from han_model.errors import UsageError
 from pipeline.storage.patterns import MATCHED, enter, parse
 from pipeline.storage.ranges import decoded, ranged_file
-from pipeline.storage.store import File, Present, StoreOutage, StoreRefusal
+from pipeline.storage.store import File, NewFile, Present, StoreOutage, StoreRefusal
 
 # A larger file waits for its upload on the worker's disk.
 _SPOOLED_BYTES = 32 << 20
@@ -26,36 +26,48 @@ RETRY_SECONDS = 120.0
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 10.0
 # As statuses, for failures that have none of their own.
 NO_CREDENTIALS, NO_CONNECTION = 401, 503
+# Each worker thread has up to ten requests under way. A pool opens only the connections it needs.
+CONNECTIONS = 1024
 
 _Answer = TypeVar("_Answer")
 Page = tuple[list[tuple[str, Present]], str | None]
 
 
+class Bucket(NamedTuple):
+    """A bucket, and how a request to it is made."""
+
+    name: str
+    signed: bool
+    paid: bool  # the requester pays
+
+
 class ObjectStore(abc.ABC):
     """A `Store`, given six requests. Each may raise its client's errors, and be repeated."""
 
-    def __init__(self) -> None:
-        self._allowed: set[tuple[str, str]] = set()  # the requests that each bucket has answered
+    def __init__(self, paid: frozenset[str]) -> None:
+        self._paid = paid
+        self._public: set[str] = set()  # the buckets that refused a signed read, but not a bare one
+        self._allowed: set[tuple[Bucket, str]] = set()  # the requests that each bucket has answered
 
     @abc.abstractmethod
-    def _head(self, bucket: str, key: str) -> Present: ...
+    def _head(self, bucket: Bucket, key: str) -> Present: ...
 
     @abc.abstractmethod
-    def _list(self, bucket: str, prefix: str, token: str | None) -> Page:
+    def _list(self, bucket: Bucket, prefix: str, token: str | None) -> Page:
         """A page of the keys that start so, and the token of the next page."""
 
     @abc.abstractmethod
-    def _get(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
+    def _get(self, bucket: Bucket, key: str, version: str, start: int, stop: int) -> bytes:
         """A range of the stored bytes. Fails with status 412 if the version has changed."""
 
     @abc.abstractmethod
-    def _put(self, bucket: str, key: str, content: BinaryIO, size: int) -> None: ...
+    def _put(self, bucket: Bucket, key: str, content: BinaryIO, size: int) -> None: ...
 
     @abc.abstractmethod
-    def _copy(self, bucket: str, key: str, target_bucket: str, target_key: str) -> None: ...
+    def _copy(self, bucket: Bucket, key: str, target_bucket: Bucket, target_key: str) -> None: ...
 
     @abc.abstractmethod
-    def _delete(self, bucket: str, key: str) -> None: ...
+    def _delete(self, bucket: Bucket, key: str) -> None: ...
 
     @abc.abstractmethod
     def _failure(self, error: Exception) -> tuple[int, str] | None:
@@ -89,11 +101,11 @@ class ObjectStore(abc.ABC):
         return {name: state.size for name, state in self._under(f"{self.canonical(folder)}/")}
 
     def stat(self, path: str) -> Present:
-        return self._ask(self._head, path)
+        return self._ask_to_read(self._head, path)
 
     def open(self, path: str) -> BinaryIO:
         size, version, gzip_encoded = self.stat(path)
-        file = ranged_file(functools.partial(self._ask, self._read, path, version), size)
+        file = ranged_file(functools.partial(self._ask_to_read, self._read, path, version), size)
         file = decoded(file, path) if gzip_encoded else file
         vars(file)["version"] = version  # every range is of this one
         return file
@@ -101,16 +113,13 @@ class ObjectStore(abc.ABC):
     def version(self, file: BinaryIO) -> str:
         return str(vars(file)["version"])
 
-    @contextlib.contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
+    def create(self, path: str) -> NewFile:
         # Sent only when whole, so that a failed upload can be repeated.
-        with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
-            file = cast(BinaryIO, spool)
-            yield file
-            self._ask(self._send, path, file, file.tell())
+        file = cast(BinaryIO, tempfile.SpooledTemporaryFile(_SPOOLED_BYTES))  # noqa: SIM115
+        return NewFile(file, lambda: self._ask(self._send, path, file, file.tell()))
 
     def move(self, source: str, target: str) -> None:
-        self._ask(self._copy, source, *_split(target))
+        self._ask(self._copy, source, *self._locate(target))
         self.delete(source)
 
     def delete(self, path: str) -> None:
@@ -120,12 +129,12 @@ class ObjectStore(abc.ABC):
     def lock(self, path: str) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def _read(self, bucket: str, key: str, version: str, start: int, stop: int) -> bytes:
+    def _read(self, bucket: Bucket, key: str, version: str, start: int, stop: int) -> bytes:
         if len(data := self._get(bucket, key, version, start, stop)) != stop - start:
             raise ConnectionError(f"asked for {stop - start} bytes and got {len(data)}")
         return data
 
-    def _send(self, bucket: str, key: str, content: BinaryIO, size: int) -> None:
+    def _send(self, bucket: Bucket, key: str, content: BinaryIO, size: int) -> None:
         content.seek(0)
         self._put(bucket, key, content, size)
 
@@ -133,15 +142,35 @@ class ObjectStore(abc.ABC):
         """The objects whose paths start so, each with the rest of its path."""
         known, token = len(_split(prefix)[1]), None
         while True:
-            page, token = self._ask(self._list, prefix, token)
+            page, token = self._ask_to_read(self._list, prefix, token)
             # A final slash is a console's mark of an empty folder.
             yield from ((key[known:], state) for key, state in page if not key.endswith("/"))
             if not token:
                 return
 
-    def _ask(self, request: Callable[..., _Answer], path: str, *arguments: Any) -> _Answer:
+    def _locate(self, path: str, signed: bool = True) -> tuple[Bucket, str]:
+        name, key = _split(path)
+        return Bucket(name, signed, name in self._paid), key
+
+    def _ask_to_read(self, request: Callable[..., _Answer], path: str, *arguments: Any) -> _Answer:
+        """A public bucket needs no credentials, and may refuse those that there are."""
+        if (name := _split(path)[0]) in self._public:
+            return self._ask(request, path, *arguments, signed=False)
+        try:
+            return self._ask(request, path, *arguments)
+        except StoreRefusal as refusal:
+            try:
+                answer = self._ask(request, path, *arguments, signed=False)
+            except OSError:  # even "not found", which is what some servers tell a stranger
+                raise refusal from None
+        self._public.add(name)
+        return answer
+
+    def _ask(
+        self, request: Callable[..., _Answer], path: str, *arguments: Any, signed: bool = True
+    ) -> _Answer:
         """Make a request until it is answered, or until the fault has lasted too long."""
-        bucket, key = _split(path)
+        bucket, key = self._locate(path, signed)
         kind, deadline, wait = (
             (bucket, request.__name__),
             time.monotonic() + RETRY_SECONDS,

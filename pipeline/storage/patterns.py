@@ -19,7 +19,7 @@ def parse(pattern: str) -> Patterns:
 def enter(patterns: Patterns, name: str) -> Patterns:
     """What is left to match below the file or folder of this name. Empty if nothing there can."""
     if patterns is MATCHED:
-        return _NONE if name.startswith(_HIDDEN) else MATCHED
+        return _NONE if _is_hidden(name) else MATCHED
     left: set[tuple[str, ...]] = set()
     for pattern in patterns:
         wanted, rest = pattern[0] if pattern else "*", pattern[1:]
@@ -27,6 +27,11 @@ def enter(patterns: Patterns, name: str) -> Patterns:
             left |= enter(frozenset({rest}), name)
             wanted, rest = "*", pattern
         fits = name == wanted or fnmatchcase(name, wanted)
-        if fits and (wanted.startswith(_HIDDEN) or not name.startswith(_HIDDEN)):
+        if fits and (wanted.startswith(_HIDDEN) or not _is_hidden(name)):
             left.add(rest)
     return MATCHED if left == MATCHED else frozenset(left)
+
+
+def _is_hidden(name: str) -> bool:
+    is_partition = name.startswith("_") and "=" in name  # as Spark takes _dt=2026
+    return name.startswith(_HIDDEN) and not is_partition

@@ -1,7 +1,8 @@
 """What the pipeline needs from a file system or an object store."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple, Protocol
 
 
@@ -37,6 +38,29 @@ class Gone(NamedTuple):
 class File(NamedTuple):
     path: str  # canonical: one file has one path, however it was reached
     state: Present | Unknown
+    link: str = ""  # the symbolic link that led to it, if that has another name
+
+
+@dataclass(frozen=True)
+class NewFile:
+    """A file that is being written. As a context, it is finished unless there was an error."""
+
+    file: BinaryIO
+    _make_durable: Callable[[], None]
+
+    def finish(self) -> None:
+        with self.file:
+            self._make_durable()
+
+    def abort(self) -> None:
+        """Nothing is uploaded. On a disk, what was written is left."""
+        self.file.close()
+
+    def __enter__(self) -> BinaryIO:
+        return self.file
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        (self.abort if error else self.finish)()
 
 
 class Store(Protocol):
@@ -59,8 +83,7 @@ class Store(Protocol):
     def version(self, file: BinaryIO) -> str:
         """The version, by now, of a file that `open` gave, even if it has been moved away."""
 
-    def create(self, path: str) -> AbstractContextManager[BinaryIO]:
-        """A new file, which is durable once the context has ended without an error."""
+    def create(self, path: str) -> NewFile: ...
 
     def move(self, source: str, target: str) -> None:
         """The target appears whole, in place of any file there. Fails if the source was gone."""

@@ -3,23 +3,34 @@
 import contextlib
 import http.client
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 PAGE = 20
+# moto has rules of its own for strangers. Here the proxy's `gate` decides.
+_SIGNATURE = "AWS4-HMAC-SHA256 Credential=proxy/20260101/us-east-1/s3/aws4_request, Signature=0"
 
 
 class Proxy(ThreadingHTTPServer):
-    def __init__(self, upstream):
+    request_queue_size = 128
+
+    def __init__(self, upstream, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.upstream, self.url = upstream, f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.upstream = upstream
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.reset()
 
     def reset(self):
         self.requests = []  # method, path, range
-        # Given a request's method and path: a status to answer with, "cut", or None.
+        # Given a request's method and path: a status to answer with, "cut", "garbled" or None.
         self.fault = lambda method, path: None
+        # Given its method, path and headers: the status and the message of a refusal, or None.
+        self.gate = lambda method, path, headers: None
+        self.connections = set()
 
     def count(self, part):
         return sum(part in path for _, path, _ in self.requests)
@@ -47,8 +58,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = unquote(self.path)
         self.server.requests.append((self.command, path, self.headers.get("Range")))
+        self.server.connections.add(self.client_address)
         fault = self.server.fault(self.command, path)
-        if isinstance(fault, int):
+        if refusal := self.server.gate(self.command, path, self.headers):
+            status, headers, content = refusal[0], {}, refusal[1] * (self.command != "HEAD")
+        elif isinstance(fault, int):
             status, headers, content = fault, {}, b""
         else:
             status, headers, content = self._ask(body)
@@ -58,8 +72,10 @@ class _Handler(BaseHTTPRequestHandler):
             if name not in ("connection", "transfer-encoding"):
                 self.send_header(name, value)
         self.end_headers()
-        self.close_connection = fault == "cut"
-        self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+        self.close_connection = fault in ("cut", "garbled")
+        self.wfile.write(content[: len(content) // 2] if self.close_connection else content)
+        if fault == "garbled":  # a record of TLS that does not decrypt
+            os.write(self.connection.fileno(), b"\x17\x03\x03\x00\x40" + bytes(64))
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_PATCH = handle_any
 
@@ -82,6 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _forward(self, method, target, body):
         headers = {name: value for name, value in self.headers.items() if name != "Expect"}
+        headers.setdefault("Authorization", _SIGNATURE)
         with contextlib.closing(http.client.HTTPConnection(*self.server.upstream)) as connection:
             connection.request(method, target, body, headers)
             answer = connection.getresponse()

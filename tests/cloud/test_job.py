@@ -14,7 +14,7 @@ from pipeline.storage import ranges, read_bytes, store_for, write_bytes
 from pipeline.storage.objects import ObjectStore
 from tests.cloud.proxy import PAGE
 from tests.cloud.remote import contents, names, put, put_jsonl
-from tests.cloud.servers import BUCKET, KEY, SECRET
+from tests.cloud.servers import KEY, SECRET
 from tests.support import random_checkpoint, records, write_jsonl
 
 
@@ -176,8 +176,10 @@ def test_an_emptied_folder_in_a_bucket_is_no_error(root, label):
 @pytest.mark.parametrize("scheme", ["gs"])
 @pytest.mark.parametrize(("name", "layers"), [("a.jsonl", 1), ("a.jsonl.gz", 1), ("a.jsonl.gz", 2)])
 def test_a_gzip_encoded_object_is_read_whole(root, label, name, layers):
+    store = store_for(root)
+
     def upload(content):
-        blob = store_for(root)._blob(BUCKET, f"{root}/in/{name}".split("/", 3)[3])
+        blob = store._blob(*store._locate(f"{root}/in/{name}"))
         blob.content_encoding, blob.chunk_size = "gzip", 1 << 20
         blob.upload_from_file(io.BytesIO(content))
 

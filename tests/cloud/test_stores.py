@@ -70,6 +70,8 @@ def test_missing_and_unfinished_files(root):
         with pytest.raises(FileNotFoundError):
             operation(path)
     store.delete(path)
+    (new := store.create(path)).file.write(b"half")
+    new.abort()
     assert names(root) == []
 
 
@@ -153,7 +155,7 @@ def test_a_refusal_is_a_permission_error_without_the_query(root, proxy):
         names(root)
     assert root in str(refusal.value)
     assert "?" not in str(refusal.value)
-    assert proxy.count("prefix=") == 1
+    assert proxy.count("prefix=") == 2  # with credentials and without, and neither is repeated
 
 
 @pytest.mark.parametrize("path", ["s3://key:hunter2@bucket/a", "gs://*/a", "s3://", "ftp://host/a"])

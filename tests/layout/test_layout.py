@@ -18,7 +18,7 @@ ORDER = [
     }.items()
     for part in parts.split()
 ]
-MAY_IMPORT_BEAM = r"pipeline\.(stages|runners|graph|storage\.(__init__|gcs|s3))"
+MAY_IMPORT_BEAM = r"pipeline\.(stages|runners|graph|storage\.(__init__|gcs|s3|options))"
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
     for package in ("pipeline", "han_model")
@@ -69,4 +69,5 @@ def test_only_the_command_line_spells_a_flag():
         for node in ast.walk(tree)
         if isinstance(node, ast.Constant) and re.search(r"(?<![\w\]-])--[a-z]", str(node.value))
     }
-    assert set(map(part_of, spelt)) == {"pipeline.cli"}
+    # The stores define one option of Beam's, and Beam takes its options as flags.
+    assert set(map(part_of, spelt - {"pipeline.storage.options"})) == {"pipeline.cli"}
