@@ -6,9 +6,10 @@ With a million words in a table, about one look-up in 10^13 meets another word's
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from han_model.runtime.compiling import compiled, inlined
-from han_model.text.characters import LOWER_CASE, character
+from han_model.text.characters import LOWER_CASE, character, utf8_arrays
 
 EMPTY_KEY = 0x243F6A8885A308D3  # an arbitrary start: the first bits of pi's fraction
 _MULTIPLIER = 0x5851F42D4C957F2D  # of Knuth's 64-bit congruential generator
@@ -34,6 +35,20 @@ def key_of(text: np.ndarray, start: int, end: int, characters: np.ndarray) -> in
         entry, start = character(text, start, end, characters)
         key = extend(key, entry & LOWER_CASE)
     return key
+
+
+@compiled
+def keys_of(text: np.ndarray, bounds: np.ndarray, characters: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(bounds) - 1, np.int64)
+    for i in range(len(keys)):
+        keys[i] = key_of(text, bounds[i], bounds[i + 1], characters)
+    return keys
+
+
+def keys_as_written(names: list[str]) -> np.ndarray:
+    """The keys of names whose letter case matters."""
+    unchanged = np.arange(LOWER_CASE + 1, dtype=np.uint32)
+    return keys_of(*utf8_arrays(pa.array(names, pa.string())), unchanged)
 
 
 @inlined

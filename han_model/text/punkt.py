@@ -31,6 +31,8 @@ class Punkt:
         from nltk.data import find  # takes a second, and labelling does not need it
         from nltk.tokenize import punkt
 
+        from han_model.text.normal import normal_texts  # nor does opening a model need Numba
+
         start = punkt.PunktParameters()
         start.abbrev_types.update(COMMON_ABBREVIATIONS)
         if language:
@@ -46,7 +48,7 @@ class Punkt:
         given = set(start.abbrev_types)
         trainer.get_params().abbrev_types.update(given)
         trainer.get_params().ortho_context.update(start.ortho_context)
-        sample = "\n\n".join(PARAGRAPH_END.sub("\n\n", text) for text in texts)
+        sample = "\n\n".join(normal_texts(list(texts))).replace("\f", "\n\n")
         if regex.search(r"\w\.\s+\w", sample):  # NLTK divides by the count of sentence ends
             trainer.train(sample)
         learnt = trainer.get_params()

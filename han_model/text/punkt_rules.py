@@ -26,7 +26,8 @@ from han_model.text.characters import (
     character_table,
     utf8_arrays,
 )
-from han_model.text.keys import KeyTable, extend, find, key_of, key_table
+from han_model.text.keys import KeyTable, extend, find, key_of, key_table, keys_of
+from han_model.text.normal import normalise
 from han_model.text.punkt import Punkt
 
 # What is known of a type (a word in lower case). The low bits are NLTK's orthographic
@@ -35,8 +36,7 @@ _UPPER_INSIDE, _SEEN_UPPER, _LOWER_AT_START, _SEEN_LOWER = 0b100, 0b1110, 0b1000
 ABBREVIATION, STARTER, COLLOCATION = 1 << 7, 1 << 8, 1 << 9
 NUMBER_KEY, _NUMBER = 1, "##number##"  # every number is one type, with this key and NLTK's name
 
-_DOT, _COMMA, _HYPHEN, _COLON, _SEMICOLON, _LESS_THAN, _SLASH, _GREATER_THAN = b".,-:;</>"
-_B, _R, _BLANK = b"br "
+_DOT, _COMMA, _HYPHEN, _COLON, _SEMICOLON = b".,-:;"
 _NO, _YES, _UNKNOWN = range(3)
 
 
@@ -66,17 +66,11 @@ def index_punkt(punkt: Punkt) -> KeyTable:
 
 
 def _keys(types: list[str]) -> np.ndarray:
-    keys = np.empty(len(types), np.int64)
-    _hash_each(*utf8_arrays(pa.array(types, pa.string())), character_table(), keys)
+    normal = normalise(*utf8_arrays(pa.array(types, pa.string())))
+    keys = keys_of(normal.text, normal.bounds, character_table())
     if _NUMBER in types:
         keys[keys == keys[types.index(_NUMBER)]] = NUMBER_KEY
     return keys
-
-
-@compiled
-def _hash_each(text: np.ndarray, bounds: np.ndarray, table: np.ndarray, keys: np.ndarray) -> None:
-    for i in range(len(keys)):
-        keys[i] = key_of(text, bounds[i], bounds[i + 1], table)
 
 
 @compiled
@@ -84,22 +78,10 @@ def _pair_key(first: int, second: int) -> int:
     return extend(extend(first, COLLOCATION), second)
 
 
-@inlined
-def line_break_tag(text: np.ndarray, at: int, end: int) -> int:
-    """The length of a <br>, <br/> or <br /> at this byte, or 0."""
-    if byte(text, at, end) != _LESS_THAN:
-        return 0
-    if byte(text, at + 1, end) | 0x20 != _B or byte(text, at + 2, end) | 0x20 != _R:
-        return 0
-    size = 3 + (byte(text, at + 3, end) == _BLANK)
-    size += byte(text, at + size, end) == _SLASH
-    return size + 1 if byte(text, at + size, end) == _GREATER_THAN else 0
-
-
 @compiled
 def _skip(text: np.ndarray, at: int, end: int, table: np.ndarray, kind: int, present: bool) -> int:
     """The end of the run of characters that are, or are not, of a kind."""
-    while at < end and not line_break_tag(text, at, end):
+    while at < end:
         entry, following = character(text, at, end, table)
         if bool(entry & kind) != present:
             break
@@ -233,7 +215,6 @@ def sentence_end(
             closed = _skip(text, rest, end, table, closer, yes)
             stand_alone = (
                 character(text, closed, end, table)[0] & SPACE
-                or line_break_tag(text, closed, end)
                 or byte(text, closed, end) == byte(text, closed + 1, end) == _HYPHEN
             )
             return closed if closed > rest and stand_alone else cut, chunk_end

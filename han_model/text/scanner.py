@@ -17,9 +17,10 @@ from han_model.text.characters import (
     UNSPACED,
     byte,
     character,
+    decode,
 )
 from han_model.text.keys import EMPTY_KEY, KeyTable, extend
-from han_model.text.punkt_rules import line_break_tag, sentence_end
+from han_model.text.punkt_rules import sentence_end
 
 # Longer runs are lists or tables. Splitting them bounds the word level's scratch space.
 MAX_SENTENCE_WORDS = 200
@@ -28,6 +29,7 @@ IS_WORD = 1
 
 _APOSTROPHE, _LINE_FEED, _RETURN, _FORM_FEED, _BLANK = b"'\n\r\f "
 _PARAGRAPH_SEPARATOR = 0x2029
+_OPENING_QUOTES = ord("“"), ord("‘")
 
 
 @inlined
@@ -51,13 +53,14 @@ def _spaced_word(text: np.ndarray, at: int, end: int, table: np.ndarray) -> tupl
 @inlined
 def _single(text: np.ndarray, at: int, end: int, table: np.ndarray) -> tuple[int, int]:
     """The key and the end of one character with its marks, or of a run such as "!!!"."""
+    code = decode(text, at)[0]
     first, at = character(text, at, end, table)
     key, repeated = extend(EMPTY_KEY, first & LOWER_CASE), False
     while True:
         entry, following = character(text, at, end, table)
         if entry & MARK:
             key = extend(key, entry & LOWER_CASE)
-        elif entry == first and not first & UNSPACED and not line_break_tag(text, at, end):
+        elif entry == first and not first & UNSPACED and decode(text, at)[0] == code:
             repeated = True
         else:
             return extend(key, 0) if repeated else key, at
@@ -69,8 +72,7 @@ def _unspaced_end(text: np.ndarray, at: int, end: int, table: np.ndarray) -> int
     """The end of the marks and closing brackets that follow a full stop such as 。"""
     while True:
         entry, following = character(text, at, end, table)
-        opens_quote = entry & LOWER_CASE in (0x201C, 0x2018)
-        if not entry & (FULL_STOP | PUNKT_END | CLOSER) or opens_quote:
+        if not entry & (FULL_STOP | PUNKT_END | CLOSER) or decode(text, at)[0] in _OPENING_QUOTES:
             return at
         at = following
 
@@ -115,9 +117,6 @@ def scan(
                     if line_ends > 1 or code in (_FORM_FEED, _PARAGRAPH_SEPARATOR):
                         cut = at
                 chunk_start = at = following
-                continue
-            elif line_break_tag(text, at, end):
-                cut = chunk_start = at = at + line_break_tag(text, at, end)
                 continue
             else:
                 key, at = _single(text, at, end, table)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from han_model.text.batch import Batch
 from han_model.text.characters import character_table, utf8_arrays
 from han_model.text.keys import find_all, key_table
+from han_model.text.normal import Normal, normal_texts, normalise
 from han_model.text.punkt import Punkt
 from han_model.text.punkt_rules import index_punkt
 from han_model.text.scanner import scan
@@ -31,6 +32,11 @@ class Segments(NamedTuple):
         start, end = self.spans[index]
         return self.text[start:end].tobytes().decode()
 
+    def normal_word(self, index: int) -> str:
+        """The word without its entities, tags, ligatures and the like, as a vocabulary holds it."""
+        word = self.word(index)
+        return word if word.isascii() and word.isalnum() else normal_texts([word])[0]
+
     def without_wordless(self) -> "Segments":
         worded = np.append(np.diff(self.batch.document_offsets) > 0, True)
         batch = self.batch._replace(document_offsets=self.batch.document_offsets[worded])
@@ -40,6 +46,7 @@ class Segments(NamedTuple):
 class Segmenter:
     """Word i of the vocabulary has the id i + 1. Letter case makes no difference.
 
+    An older model's vocabulary may spell one word in two ways. The first, the commoner, counts.
     With `respelling`, an unknown word gets the id of a known one that is spelt almost like it.
     """
 
@@ -48,27 +55,35 @@ class Segmenter:
     ) -> None:
         self.punkt, self.vocabulary = punkt, list(vocabulary)
         self._punkt_index = index_punkt(punkt)
-        self._ids = key_table(np.empty(0, np.int64))
         self._spelling: Spelling | None = None
-        words = self(pa.array(self.vocabulary, pa.string()))
-        if not len(np.unique(words.keys)) == len(words.keys) == len(self.vocabulary):
-            raise ValueError("the vocabulary's entries are not distinct single words")
-        self._ids = key_table(words.keys)
+        normal = normalise(*utf8_arrays(pa.array(self.vocabulary, pa.string())))
+        keys, spans, sentence_offsets, document_offsets = self._scan(normal)
+        bounds = sentence_offsets[document_offsets]
+        single = np.flatnonzero(np.diff(bounds) == 1)
+        entries = np.sort(single[np.unique(keys[bounds[single]], return_index=True)[1]])
+        words, ids = bounds[entries], entries + 1
+        self._ids = key_table(keys[words], ids)
         if respelling:
-            self._spelling = index_spelling(self._ids, words.text, words.spans, character_table())
+            table = character_table()
+            self._spelling = index_spelling(self._ids, normal.text, spans[words], ids, table)
 
     def __call__(self, texts: pa.StringArray) -> Segments:
         text, bounds = utf8_arrays(texts)
+        normal = normalise(text, bounds)
+        keys, spans, *offsets = self._scan(normal)
+        ids = written_ids = find_all(self._ids, keys)
+        if self._spelling:
+            ids = respell(self._spelling, normal.text, spans, character_table(), keys, ids)
+        normal.restore(spans)
+        return Segments(Batch(ids, *offsets), text, bounds, keys, spans, written_ids)
+
+    def _scan(self, normal: Normal) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Keys, spans in the normal text, sentence offsets and document offsets."""
         # Room for a token a byte. The pages that the scanner never writes to take no memory.
-        room = int(bounds[-1] - bounds[0])
+        text, bounds, room = normal.text, normal.bounds, len(normal.text)
         keys, spans = np.empty(room, np.int64), np.empty((room, 2), np.int32)
         sentence_offsets = np.empty(room + 1, np.int64)
         document_offsets = np.empty(len(bounds), np.int64)
         outputs = keys, spans, sentence_offsets, document_offsets
         words, sentences = scan(text, bounds, character_table(), self._punkt_index, *outputs)
-        keys, spans = keys[:words], spans[:words]
-        ids = written_ids = find_all(self._ids, keys)
-        if self._spelling:
-            ids = respell(self._spelling, text, spans, character_table(), keys, ids)
-        batch = Batch(ids, sentence_offsets[: sentences + 1], document_offsets)
-        return Segments(batch, text, bounds, keys, spans, written_ids)
+        return keys[:words], spans[:words], sentence_offsets[: sentences + 1], document_offsets

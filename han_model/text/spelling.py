@@ -52,23 +52,23 @@ def _commoner(one: int, other: int) -> int:
 
 @compiled
 def _shortened_keys(
-    text: np.ndarray, spans: np.ndarray, table: np.ndarray
+    text: np.ndarray, spans: np.ndarray, word_ids: np.ndarray, table: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     keys, ids = np.empty(len(text), np.int64), np.empty(len(text), np.int32)
     letters, found = np.empty(_LONGEST, np.int64), 0
     for word in range(len(spans)):
         count = _letters(text, np.int64(spans[word, 0]), spans[word, 1], table, letters)
         for missing in range(count):
-            keys[found], ids[found] = _key_without(letters, count, missing), word + 1
+            keys[found], ids[found] = _key_without(letters, count, missing), word_ids[word]
             found += 1
     return keys[:found], ids[:found]
 
 
 def index_spelling(
-    words: KeyTable, text: np.ndarray, spans: np.ndarray, table: np.ndarray
+    words: KeyTable, text: np.ndarray, spans: np.ndarray, ids: np.ndarray, table: np.ndarray
 ) -> Spelling:
-    """`spans` are the vocabulary's words in `text`."""
-    keys, ids = _shortened_keys(text, spans, table)
+    """`spans` are the vocabulary's words in `text`, in the order of their `ids`."""
+    keys, ids = _shortened_keys(text, spans, ids, table)
     keys, first = np.unique(keys, return_index=True)
     return Spelling(words, key_table(keys, ids[first]))
 

@@ -1,10 +1,25 @@
-"""The paper's network on torch.nn's own recurrent layers in float64, one sequence at a time."""
+"""Plain versions of the compiled code: words by a regular expression, and the paper's network on
+torch.nn's own recurrent layers in float64, one sequence at a time."""
 
 import numpy as np
+import regex
 import torch
 from torch import nn
 
 from han_model.text.batch import Batch, offsets_of
+
+UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\p{L}]"
+LETTER = rf"[[\p{{L}}\p{{Nl}}\p{{No}}]--{UNSPACED}]"
+JOINER = rf"(?<={LETTER})['‘](?={LETTER})|(?<=\d)[.,:/](?=\d)"
+WORD = regex.compile(
+    rf"[{LETTER}\d](?:[{LETTER}\d\p{{M}}]|{JOINER})*|{UNSPACED}\p{{M}}*"
+    r"|([^\s\p{Cc}])(?:\p{M}|\1)*",
+    regex.VERSION1,
+)
+
+
+def oracle_words(normal_text):
+    return [match[0] for match in WORD.finditer(normal_text)]
 
 
 def recurrent_layer(level):

@@ -9,10 +9,11 @@ import pytest
 from nltk.tokenize.punkt import PunktSentenceTokenizer, save_punkt_params
 
 from han_model import UsageError
+from han_model.text.normal import normal_texts
 from han_model.text.punkt import PARAGRAPH_END, Punkt
 from han_model.text.scanner import MAX_SENTENCE_WORDS
 from han_model.text.segmenter import Segmenter
-from tests.model.oracle import nltk_parameters
+from tests.model.oracle import nltk_parameters, oracle_words
 from tests.support import example_texts
 
 
@@ -79,7 +80,7 @@ def test_a_wrapped_line_does_not(segmenter, gap):
         ("'well-made'", ["'", "well", "-", "made", "'"]),
         ("很好ok的カタ", ["很", "好", "ok", "的", "カ", "タ"]),
         ("cafe\u0301 नमस्ते 👍❤️", ["cafe\u0301", "नमस्ते", "👍", "❤️"]),
-        ("a<<br>b <b>", ["a", "<", "b", "<", "b", ">"]),
+        ("a<<br>b <b> <c>", ["a", "<", "b", "<", "c", ">"]),
         ("\x00 \u200b<br />", []),
     ],
 )
@@ -156,28 +157,39 @@ def test_an_installed_language_is_the_start(tmp_path, monkeypatch):
 
 
 def fuzz(rounds, seed=0):
-    """Every visible character is in exactly one token of its own document."""
+    """The words are the oracle's, and each span holds its word as that was written."""
     pieces = [
-        *"aZ9.?!,'\"()-<>/ \n\r好。」é\u0301👍\U000e0041\x00",
-        "<br",
-        " />",
-        "Mr.",
-        "..",
-        "br>",
+        *"aZ9.?!,'\"()-<>/&;=` \n\r好。」，é\u0301\u00adﬃ…“👍\U000e0041\U0010ffff\x00",
+        *("<br", "<b", " />", "br>", "<!--", "-->", "<script>", "</script>", "&amp", "&#", "&lt;"),
+        *("Mr.", "..", " n't", "The", " ", "  ", "internationalisation"),
     ]
-    rng, segmenter = random.Random(seed), Segmenter(Punkt())
+    rng, segmenter = random.Random(seed), Segmenter(Punkt(), ["The", "aaa"], respelling=True)
+    keys = {}
     for _ in range(rounds):
-        texts = ["".join(rng.choices(pieces, k=rng.randrange(25))) for _ in range(rng.randrange(9))]
+        texts = ["".join(rng.choices(pieces, k=rng.randrange(40))) for _ in range(rng.randrange(9))]
         segments = segmenter(pa.array(["before", *texts], pa.string()).slice(1))
         assert (np.diff(segments.batch.sentence_offsets) > 0).all()
         bounds = segments.batch.word_offsets()
-        for text, first, last in zip(texts, bounds[:-1], bounds[1:], strict=True):
-            visible = "".join(PARAGRAPH_END.sub(" ", text).replace("\x00", " ").split())
-            assert "".join(map(segments.word, range(first, last))) == visible, repr(text)
+        for number, normal in enumerate(normal_texts(texts)):
+            own, expected = range(*bounds[number : number + 2]), oracle_words(normal)
+            assert len(own) == len(expected), repr(texts[number])
+            places = [
+                segments.bounds[number],
+                *segments.spans[own].flat,
+                segments.bounds[number + 1],
+            ]
+            assert places == sorted(places), repr(texts[number])
+            for index, word in zip(own, expected, strict=True):
+                assert segments.word(index) == word or normal != texts[number]
+                folded = word.casefold().replace("“", '"').replace("，", ",")
+                if not word[0].isalnum() and word[0] != "\u0301":  # a run is the same at any length
+                    folded = folded[0], folded.replace(folded[0], ""), word.count(word[0]) > 1
+                assert keys.setdefault(folded, segments.keys[index]) == segments.keys[index]
+    assert len(set(keys.values())) == len(keys)
 
 
 def test_fuzzing_with_bounds_checks():
-    script = "from tests.model.test_segmenter import fuzz; fuzz(3000)"
+    script = "from tests.model.test_segmenter import fuzz; fuzz(1000)"
     subprocess.run(
         [sys.executable, "-c", script], env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, check=True
     )
