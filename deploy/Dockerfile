@@ -1,5 +1,6 @@
 # Worker images. From the repository's root, with the launcher's Python and Beam:
-#   docker build -f deploy/Dockerfile --target cpu|gpu --build-arg PYTHON=3.11 --build-arg BEAM=2.79.0 .
+#   docker build --platform linux/amd64 -f deploy/Dockerfile --target cpu|gpu \
+#       --build-arg PYTHON=3.11 --build-arg BEAM=2.79.0 .
 ARG PYTHON=3.11
 ARG BEAM=2.79.0
 
@@ -21,13 +22,17 @@ ENTRYPOINT ["/opt/apache/beam/boot"]
 
 FROM base AS gpu
 ARG BEAM
-# CUDA 12 runs on older drivers than PyTorch's default build does.
+# The last PyTorch for CUDA 12, and its Triton, run on every driver that Dataflow installs. Later ones
+# need a CUDA 13 driver. `make test-gpu-image` tests this pair.
 ARG TORCH_BACKEND=cu126
+ARG TORCH=torch==2.14.1
+ARG TRITON=triton==3.8.0
 # Triton compiles a small C launcher on the worker.
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/* \
-    && uv pip install --torch-backend="${TORCH_BACKEND}" "apache-beam==${BEAM}" "/src[aws,gcp]" \
+    && uv pip install --torch-backend="${TORCH_BACKEND}" "${TORCH}" "${TRITON}" \
+        "apache-beam==${BEAM}" "/src[aws,gcp]" \
     && han explain --model sentiment --device cpu "Fills Numba's cache."
 # Where Dataflow mounts the driver.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -1,4 +1,5 @@
 # A Flex Template's launcher: a worker image, and the one program that Google's launcher image adds.
+# A launch has 12 minutes, the pull included, so build it from the cpu image even for a job on GPUs.
 ARG WORKER_IMAGE
 ARG LAUNCHER_IMAGE
 

@@ -70,18 +70,30 @@ def test_systemd_verifies_the_units(tmp_path):
     parse_command(re.search("^ExecStart=(.+)$", units[0].read_text(), re.M)[1])
 
 
-def test_airflow_loads_the_dag(tmp_path, monkeypatch):
+def test_airflow_loads_the_dag_and_retries_only_a_failure(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
-    script = (
-        "import json, runpy, sys; dag = runpy.run_path(sys.argv[1])['dag']; dag.validate();"
-        "json.dump([task.bash_command for task in dag.tasks], open('commands.json', 'w'))"
-    )
+    script = Path(__file__).with_name("in_airflow.py")
     airflow = [BIN / "uv", "run", "--quiet", "--isolated", "--no-project"]
     airflow += ["--python", sys.executable, "--with=apache-airflow-providers-standard"]
     airflow += ["--with=apache-airflow-task-sdk>=1,<2"]
-    output_of(*airflow, "python", "-c", script, DEPLOY / "airflow_dag.py", cwd=tmp_path)
-    (command,) = json.loads((tmp_path / "commands.json").read_text())
+    output_of(*airflow, "python", script, DEPLOY / "airflow_dag.py", cwd=tmp_path)
+    command, outcomes = json.loads((tmp_path / "found.json").read_text())
     parse_command(command)
+    assert outcomes == {
+        "exit 0": "succeeds",
+        "exit 1": "is retried",
+        "exit 2": "fails",
+        "exit 3": "fails",
+        "exit 4": "fails",
+        "kill -KILL $$": "is retried",
+    }
+
+
+def test_every_image_is_built_for_the_workers_processor():
+    files = [*(ROOT / "docs").glob("*.md"), *DEPLOY.glob("*Dockerfile")]
+    builds = [line for file in files for line in re.findall("docker build .*", file.read_text())]
+    assert builds
+    assert [line for line in builds if "--platform linux/amd64" not in line] == []
 
 
 @pytest.mark.parametrize("page", ["cloud", "dataflow", "flink", "nightly"])
