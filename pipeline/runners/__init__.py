@@ -23,7 +23,7 @@ from han_model.runtime.threads import usable_cores
 from pipeline.monitoring.progress import Watcher
 from pipeline.runners.flags import parse_beam_flags
 from pipeline.runners.local import LocalRunner
-from pipeline.runners.workers import Request, refuse_keys
+from pipeline.runners.workers import Cluster, Request, refuse_keys
 
 _LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner")
 # For a cluster whose size the options do not give. It only sets how finely the input is split.
@@ -46,6 +46,15 @@ class Launch:
     def waits(self) -> bool:
         detached = self.pipeline.options.view_as(StandardOptions).no_wait_until_finish
         return not (detached or self.makes_template)
+
+    def expect(self, text_bytes: float) -> None:
+        """Tell a cluster how much work is coming."""
+        from apache_beam.runners import DataflowRunner
+
+        from pipeline.runners import dataflow
+
+        if isinstance(self.pipeline.runner, DataflowRunner):
+            dataflow.set_starting_workers(self.pipeline.options, text_bytes, self.device)
 
 
 @contextlib.contextmanager
@@ -71,12 +80,8 @@ def prepare_launch(
             runner = LocalRunner(workers, watcher)
         else:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="han-")))
-            cores = _prepare_cluster(own, request, scratch)
-            workers, device, runner = (
-                request.workers or cores or _CLUSTER_WORKERS,
-                request.device,
-                None,
-            )
+            cores, device = _prepare_cluster(own, request, scratch)
+            workers, runner = request.workers or cores or _CLUSTER_WORKERS, None
         try:
             pipeline = beam.Pipeline(runner, own)
         except ValueError as error:
@@ -86,7 +91,7 @@ def prepare_launch(
         yield Launch(pipeline, workers, device, local)
 
 
-def _prepare_cluster(options: PipelineOptions, request: Request, scratch: Path) -> int | None:
+def _prepare_cluster(options: PipelineOptions, request: Request, scratch: Path) -> Cluster:
     # Here, since a local run need not wait for these.
     from apache_beam.runners import DataflowRunner, create_runner
     from apache_beam.runners.portability.portable_runner import PortableRunner
@@ -105,4 +110,4 @@ def _prepare_cluster(options: PipelineOptions, request: Request, scratch: Path) 
         return dataflow.prepare(options, request, scratch)
     if isinstance(runner, PortableRunner):
         return portable.prepare(options, request, scratch, runner)
-    return None
+    return Cluster(None, request.device)

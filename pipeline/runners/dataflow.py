@@ -1,5 +1,6 @@
 """Google Cloud Dataflow."""
 
+import math
 import re
 import sys
 from datetime import UTC, datetime
@@ -13,29 +14,54 @@ from apache_beam.options.pipeline_options import (
 )
 
 from han_model.errors import Setting, UsageError
-from pipeline.runners.workers import Request, prepare_containers
+from pipeline.runners.workers import Cluster, Request, is_own_image, prepare_containers
 
-_ACCELERATOR = "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver"
+_ACCELERATOR = "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver:latest"
 _L4_FAMILY, _L4_MACHINE = "g2-", "g2-standard-8"
 # PyTorch with its CUDA libraries nearly fills the default 25 GB.
 _DISK_GB = 60
+# A few minutes' work, which is what a machine takes to start.
+_TEXT_BYTES_PER_CORE = 1 << 30
+# Where no limit is given. Dataflow refuses a job whose first machines exceed the project's quota.
+_FIRST_MACHINES, _FIRST_GPUS = 4, 1
 
 
-def prepare(options: PipelineOptions, request: Request, scratch: Path) -> int | None:
-    """Check and complete the options. Returns the job's cores, where the options tell."""
+def prepare(options: PipelineOptions, request: Request, scratch: Path) -> Cluster:
+    """Check and complete the options."""
     cloud, worker = options.view_as(GoogleCloudOptions), options.view_as(WorkerOptions)
     _check_places(cloud)
     _check_python(options)
     image = worker.sdk_container_image or worker.worker_harness_container_image
     prepare_containers(options, request, scratch, image)
     uses_gpu = _set_accelerator(options, request.device)
-    if uses_gpu or not image:
+    if uses_gpu and not is_own_image(image):
+        raise UsageError(
+            "in Beam's image PyTorch would not find the GPU's driver: build deploy/Dockerfile's "
+            "gpu target, and name it with ",
+            Setting("sdk_container_image"),
+        )
+    if uses_gpu or not is_own_image(image):
         worker.disk_size_gb = worker.disk_size_gb or _DISK_GB
     cloud.job_name = cloud.job_name or f"han-label-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
 
     machines = worker.max_num_workers or worker.num_workers
+    # A GPU that is paid for must be used, so a worker that cannot use it fails.
+    return Cluster(
+        machines and machines * _cores_each(worker), "cuda" if uses_gpu else request.device
+    )
+
+
+def set_starting_workers(options: PipelineOptions, text_bytes: float, device: str) -> None:
+    """Autoscaling judges by the elements that are waiting, and a unit is a tiny one."""
+    worker = options.view_as(WorkerOptions)
+    needed = math.ceil(text_bytes / (_cores_each(worker) * _TEXT_BYTES_PER_CORE))
+    most = worker.max_num_workers or (_FIRST_GPUS if device == "cuda" else _FIRST_MACHINES)
+    worker.num_workers = worker.num_workers or max(1, min(needed, most))
+
+
+def _cores_each(worker: WorkerOptions) -> int:
     cores = re.search(r"-(\d+)(?:-|$)", worker.machine_type or "")
-    return machines and machines * (int(cores[1]) if cores else 1)
+    return int(cores[1]) if cores else 1
 
 
 def _check_places(cloud: GoogleCloudOptions) -> None:
@@ -78,7 +104,7 @@ def _set_accelerator(options: PipelineOptions, device: str) -> bool:
     if device == "cpu":
         raise UsageError(Setting("device", "cpu"), " would leave the worker_accelerator idle")
     if "install-nvidia-driver" not in accelerator:
-        raise UsageError("the workers would have no GPU driver: add ;install-nvidia-driver")
+        raise UsageError("the workers would have no GPU driver: add ;install-nvidia-driver:latest")
     if "type:nvidia-l4;" in f"{accelerator};":
         if ";count:1;" in f"{accelerator};":
             worker.machine_type = worker.machine_type or _L4_MACHINE

@@ -1,6 +1,7 @@
 """Beam's own options, checked: Beam itself ignores a flag that it does not know."""
 
 import difflib
+import logging
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
@@ -40,7 +41,12 @@ def parse_beam_flags(flags: Sequence[str], our_flags: Iterable[str] = ()) -> Pip
     if (parser.parse_known_args(flags)[0].runner or "").lower().startswith(_JOB_SERVER_RUNNERS):
         for name in _JOB_SERVER_FLAGS.split():
             parser.add_argument(f"--{name}", nargs="?")
-    if unknown := parser.parse_known_args(flags)[1]:
+    known, unknown = parser.parse_known_args(flags)
+    if unknown and known.template_location:
+        # A Flex Template's launcher adds flags of its own, and nobody is there to take them out.
+        names = [one.partition("=")[0] for one in unknown if one.startswith("-")]
+        logging.getLogger(__name__).warning("Unknown flags go to Dataflow: %s", " ".join(names))
+    elif unknown:
         flag = unknown[0].partition("=")[0]
         if not flag.startswith("-"):
             raise UsageError(f"{flag} follows no flag")

@@ -12,13 +12,13 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from han_model.errors import Setting, UsageError
-from pipeline.runners.workers import Request, prepare_containers
+from pipeline.runners.workers import Cluster, Request, prepare_containers
 
 
 def prepare(
     options: PipelineOptions, request: Request, scratch: Path, runner: PortableRunner
-) -> int | None:
-    """Check and complete the options. Returns the job's cores, where the options tell."""
+) -> Cluster:
+    """Check and complete the options."""
     portable, flink = options.view_as(PortableOptions), options.view_as(FlinkRunnerOptions)
     kind = type(runner).__name__
     if kind == "PortableRunner" and not portable.job_endpoint:
@@ -41,4 +41,4 @@ def prepare(
         raise UsageError(
             Setting("no_wait_until_finish"), " would end the LOOPBACK workers: drop it"
         )
-    return flink.parallelism if flink.parallelism > 0 else None
+    return Cluster(flink.parallelism if flink.parallelism > 0 else None, request.device)

@@ -4,6 +4,7 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
@@ -25,6 +26,18 @@ class Request:
     paths: list[Setting]  # each one that a worker opens
     device: str
     workers: int | None
+
+
+class Cluster(NamedTuple):
+    """What a runner's options tell of its workers."""
+
+    cores: int | None
+    device: str
+
+
+def is_own_image(image: str | None) -> bool:
+    """Beam's images have none of our code."""
+    return bool(image and "/beam_python" not in image)
 
 
 def refuse_keys(options: PipelineOptions) -> None:
@@ -51,7 +64,7 @@ def prepare_containers(
     setup = options.view_as(SetupOptions)
     staged = setup.extra_packages or []
     has_code = setup.setup_file or any(Path(one).name.startswith("han_pipeline") for one in staged)
-    if not has_code and (not image or "/beam_python" in image):
+    if not has_code and not is_own_image(image):
         extras = {extra_for(str(path.value)) for path in request.paths}
         setup.extra_packages = [*staged, str(build_wheel(scratch, extras))]
 

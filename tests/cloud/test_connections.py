@@ -10,7 +10,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from pipeline.storage import read_bytes, store_for
+from pipeline.storage import read_bytes, state_of
+from pipeline.storage.store import Gone
 from tests.cloud.proxy import Proxy, running
 from tests.cloud.remote import put
 
@@ -55,16 +56,15 @@ def test_a_tls_error_in_the_middle_of_a_body_is_retried(root, tls_proxy, scheme)
 def test_the_connections_of_many_threads_are_kept(root, proxy):
     """As many as eight workers have, each fetching eight files ahead besides its own."""
     threads = 8 * 9
-    put(path := f"{root}/file", b"")
     together = threading.Barrier(threads)
 
     def wait_for_the_others(method, asked):
         if "/file" in asked:
-            together.wait(30)
+            together.wait(60)
+        return 404
 
-    proxy.reset()
     proxy.fault = wait_for_the_others
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(2):
-            list(pool.map(store_for(path).stat, [path] * threads))
+            assert set(pool.map(state_of, [f"{root}/file"] * threads)) == {Gone()}
     assert len(proxy.connections) == threads

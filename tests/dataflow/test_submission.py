@@ -8,16 +8,19 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.dataflow.internal import apiclient
 
+from pipeline.runners import dataflow
 from pipeline.storage import read_bytes
+from pipeline.storage.options import paid_buckets
 from tests.cloud.remote import contents, names
 from tests.dataflow.clean_worker import run_graph
 
 PYTHON = f"3.{sys.version_info.minor}"
 IMAGE = f"example.com/han:py{PYTHON}-beam{beam.__version__}"
-L4 = "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver"
+L4 = "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver:latest"
 T4 = "worker_accelerator=type:nvidia-tesla-t4;count:1;install-nvidia-driver"
 ONE_PROCESS = "no_use_multiple_sdk_containers"
 
@@ -34,8 +37,12 @@ def staged(job):
     }
 
 
+def options_of(job):
+    return job["environment"]["sdkPipelineOptions"]["options"]
+
+
 def graph(job):
-    return read_bytes(job["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"])
+    return read_bytes(options_of(job)["pipelineUrl"])
 
 
 def wheel_files(job):
@@ -116,14 +123,52 @@ def test_gpu_options(submit, flags, accelerator, machine, one_process):
     assert (ONE_PROCESS in job["environment"]["experiments"]) == one_process
 
 
-def test_a_flex_templates_launch_always_makes_a_job(han, command, service, root):
+def test_workers_with_an_accelerator_must_use_it(submit, monkeypatch):
+    """Here there is none, and the job fails where it would otherwise go on with the CPU."""
+    job = submit(sdk_container_image=IMAGE, dataflow_service_options=T4, device="auto")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(Exception, match="no usable GPU"):
+        run_graph(graph(job))
+
+
+@pytest.mark.parametrize(
+    ("flags", "text_bytes", "machines"),
+    [
+        ({"max_num_workers": 16}, 0, 1),
+        ({"max_num_workers": 16}, 20 * 2**30, 3),
+        ({"max_num_workers": 16}, 2**40, 16),
+        ({"max_num_workers": 16, "num_workers": 2}, 2**40, 2),
+        ({}, 2**40, 4),
+    ],
+)
+def test_the_first_machines_suit_the_work(flags, text_bytes, machines):
+    options = PipelineOptions([], machine_type="c3d-standard-8", **flags)
+    dataflow.set_starting_workers(options, text_bytes, "auto")
+    assert options.get_all_options()["num_workers"] == machines
+
+
+def test_workers_run_as_their_own_account_not_as_the_impersonated_one(submit):
+    accounts = {"impersonate_service_account": "me@example.com"}
+    job = submit(sdk_container_image=IMAGE, service_account_email="worker@example.com", **accounts)
+    assert job["environment"]["serviceAccountEmail"] == "worker@example.com"
+    assert accounts.keys().isdisjoint(options_of(job))
+
+
+def test_workers_learn_which_buckets_to_pay_for(submit):
+    job = submit(sdk_container_image=IMAGE, requester_pays="gs://corpus/reviews")
+    assert paid_buckets(PipelineOptions.from_dictionary(options_of(job)), "gs") == {"corpus"}
+
+
+def test_a_flex_templates_launch_always_makes_a_job(han, command, service, root, caplog):
     """Its launcher runs our file with the template's parameters, and submits what that writes."""
     assert han(*command(runner=None))[0] == 0  # so that there is nothing new
     deploy = Path(__file__).parents[2] / "deploy"
     parameters = json.loads((deploy / "scheduler.json").read_text())["launchParameter"]
     flags = {**parameters["parameters"], "input": f"{root}/in", "output": f"{root}/out"}
     flags.update(sdk_container_image=IMAGE, template_location=f"{root}/job", job_name="nightly")
-    assert han(*command(**flags))[::2] == (0, "")
+    flags.update(labels='{"goog-dataflow-provided-template-type": "flex"}', a_flag_of_googles=1)
+    assert han(*command(**flags))[0] == 0
+    assert "--a_flag_of_googles" in caplog.text
     job = json.loads(read_bytes(f"{root}/job"))
     assert (job["name"], service.submitted) == ("nightly", [])
     assert "_SUCCESS" not in names(f"{root}/out")
@@ -148,6 +193,9 @@ def test_a_flex_templates_launch_always_makes_a_job(han, command, service, root)
         ({"sdk_container_image": "example.com/han:py310"}, "has Python 3.10"),
         ({"sdk_container_image": f"example.com/han:py{PYTHON}-beam2.50.0"}, "has Beam 2.50.0"),
         ({"device": "cuda", "machine_type": "n2-standard-4"}, "an L4 GPU needs"),
+        ({"device": "cuda"}, "name it with --sdk_container_image"),
+        ({"dataflow_service_options": T4}, "name it with --sdk_container_image"),
+        ({"device": "cuda", "sdk_container_image": f"apache/beam_python{PYTHON}_sdk"}, "driver"),
         ({"device": "cpu", "dataflow_service_options": L4}, "idle"),
         ({"dataflow_service_options": L4.rpartition(";")[0]}, "no GPU driver"),
         ({"aws_session_token": "token"}, "every worker's log"),
