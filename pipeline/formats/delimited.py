@@ -1,77 +1,60 @@
-"""CSV and TSV: the header and the dialect from the head, then records from the splitter."""
+"""CSV and TSV: the dialect from the head, then records from the splitter."""
 
 import csv
-import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from han_model.errors import UsageError
-from pipeline.formats.fields import Sample, match, no_such_field
+from pipeline.formats import headers
+from pipeline.formats.dialect import Dialect, find_dialect, has_bare_quotes
+from pipeline.formats.fields import Sample
 from pipeline.formats.records import Collector, Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Stream
 
-_SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|"}  # the first wins a tie
-_HEADER_LINES = 30  # room for the titles and notes that spreadsheets put above a table
-_QUOTED_TSV_FIELD = re.compile(rb'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
-
-
-class _Header(NamedTuple):
-    names: list[str]
-    separator: str
-    end: int  # where the records start
-    padded: bool  # whether a space follows every separator
+_NO_SEPARATOR = 256
+_MISSING = pa.array([b"NA", b"NULL", b"\\N"])  # from R, and from databases
 
 
 def sample(stream: Stream, names: list[str]) -> Sample | None:
-    if (header := _find_header(stream)) is None:
+    if (dialect := find_dialect(stream)) is None:
         return None
-    found = [name for name in names if _column(name, header) is not None]
-    return Sample(header.names, dict.fromkeys(found, pa.string()))
+    found = [name for name in names if headers.locate(name, dialect.names)]
+    if not set(found) & set(stream.options.text_fields):
+        raise headers.no_text_column(dialect.names, stream.options)
+    columns = dict.fromkeys(headers.distinct(dialect.names), pa.string())
+    return Sample(list(columns), dict.fromkeys(found, pa.string()), columns)
 
 
 def read(stream: Stream, out: Collector) -> Iterator[float]:
-    from pipeline.formats import splitter  # Numba takes a while to import
-
-    header = _find_header(stream)
-    if header is None or (stream.failure and header.end == len(stream.head)):
+    dialect = find_dialect(stream)
+    if dialect is None or (stream.failure and dialect.end == len(stream.head)):
         stream.finish()
         return
-    columns = [_column(name, header) for name in out.names]
-    if all(column is None for column in columns[1 : 1 + len(out.options.text_fields)]):
-        raise no_such_field(out.names[1], "text_fields", header.names)
-    newline = b"\r" if stream.head[: header.end].endswith(b"\r") else b"\n"
-    quoting = splitter.STRICT
-    if header.separator == "\t":
-        quoting = splitter.LITERAL if _has_bare_quotes(stream.head) else splitter.LENIENT
-    dialect = ord(header.separator), ord(newline), quoting, len(header.names)
-    wanted = np.array([column or 0 for column in columns])
-    limit, reach = out.options.max_record_bytes, HEAD_BYTES
-    stream.skip(header.end)
+    table = _Table(dialect, stream.head, out)
+    newline, limit, reach = table.newline, out.options.max_record_bytes, HEAD_BYTES
+    stream.skip(dialect.end)
     stream.skip_to_offset()
     while stream.peek(1):
         position = stream.position
         stop = BLOCK_BYTES - position % BLOCK_BYTES
         data = stream.peek(size := min(stop + reach, limit))
-        view = np.frombuffer(data, np.uint8)
         ended = len(data) < size
-        records, fields, used = splitter.split(view, stop, False, *dialect, wanted)
+        records, fields, used = table.split(data, stop, ended and not stream.failure)
         if not used and ended and not stream.failure:
             stream.trace.unsettle(position)
-            records, fields, used = splitter.split(view, stop, True, *dialect, wanted)
+            records, fields, used = table.split_as_is(data, stop, True)
         if not used and ended:
             break
         if not used and size < limit:
             reach *= 4
             continue
         if not used and newline in data:  # a quote that is still open at the limit is a stray one
-            line = view[: data.index(newline) + 1]
-            records, fields, used = splitter.split(line, 1, True, *dialect, wanted)
+            records, fields, used = table.split_as_is(data[: data.index(newline) + 1], 1, True)
         if stream.owns(position):
             if used:
-                _add(data, position, records, fields, header, columns, out)
+                table.add(data, position, records, fields)
             else:
                 out.reject_overlong(position, data)
         if used:
@@ -83,77 +66,115 @@ def read(stream: Stream, out: Collector) -> Iterator[float]:
     stream.finish()
 
 
-def _add(
-    data: bytes,
-    position: int,
-    records: np.ndarray,
-    fields: np.ndarray,
-    header: _Header,
-    columns: list[int | None],
-    out: Collector,
-) -> None:
-    from pipeline.formats import splitter
+class _Table:
+    """Splits one file's blocks, and gives their fields to the collector."""
 
-    view, width = np.frombuffer(data, np.uint8), len(header.names)
-    good = records[:, 2] == width
-    for start, end, count in records[~good].tolist():
-        detail = f"{count} fields, where the header has {width}"
-        if count == splitter.BAD_QUOTE:
-            detail = "a stray or unclosed quote, or far too many fields"
-        out.reject(position + start, Reason.BAD_ROW, detail, data[start:end])
-    records, fields = records[good], fields[good]
-    arrays = []
-    for slot, column in enumerate(columns):
-        if column is None:
-            arrays.append(pa.nulls(len(records)))
-        else:
-            buffers = splitter.gather(view, fields[:, slot].copy(), header.padded)
-            buffers = [None, *map(pa.py_buffer, buffers)]
-            arrays.append(pa.Array.from_buffers(pa.binary(), len(records), buffers))
-    out.add_columns(
-        position + records[:, 0], lambda row: data[records[row, 0] : records[row, 1]], arrays
-    )
+    def __init__(self, dialect: Dialect, head: bytes, out: Collector) -> None:
+        from pipeline.formats import splitter  # Numba takes a while to import
 
+        self._splitter, self._dialect, self._out = splitter, dialect, out
+        places = {name: place for place, name in enumerate(headers.distinct(dialect.names))}
+        paths = out.select(
+            dict.fromkeys(places, pa.string()), lambda name: headers.locate(name, dialect.names)
+        )
+        self._columns = [None if path is None else places[path[0]] for path in paths]
+        self._first_kept = 1 + len(out.options.text_fields)
+        texts = [slot for slot in range(1, self._first_kept) if paths[slot]]
+        if not texts:
+            raise headers.no_text_column(dialect.names, out.options)
+        self._text_slot, self._width = texts[0], len(places)
+        self._wanted = np.array([column or 0 for column in self._columns])
+        is_mac = head[: dialect.end].endswith(b"\r") if dialect.end else b"\n" not in head
+        self.newline = b"\r" if is_mac and b"\r" in head else b"\n"
+        self._quoting, self._escapes = splitter.STRICT, splitter.NO_ESCAPES
+        if dialect.separator == "\t":
+            self._quoting = splitter.LITERAL if has_bare_quotes(head) else splitter.LENIENT
+        self._separator = _NO_SEPARATOR if dialect.undivided else ord(dialect.separator)
+        named = max(place for place, name in enumerate(dialect.names) if name) + 1
+        self._widths = named, self._width, self._width + dialect.trailing
 
-def _find_header(stream: Stream) -> _Header | None:
-    """The first row that names a text field and has only titles above it, or else the likeliest."""
-    lines = stream.head.splitlines(keepends=True)[:_HEADER_LINES]
-    texts = [line.decode(errors="replace") for line in lines]
-    likeliest, best = None, 0
-    above = dict.fromkeys(_SEPARATORS[stream.layout.format], 0)
-    for index in range(len(lines)):
-        found = []
-        for separator in above:
-            reader = csv.reader(texts[index:], delimiter=separator, skipinitialspace=True)
-            names = [name.strip() for name in next(reader)]
-            filled = sum(map(bool, names))
-            end = sum(map(len, lines[: index + reader.line_num]))
-            padded = 0 < texts[index].count(separator) == texts[index].count(f"{separator} ")
-            header = _Header(names, separator, end, padded)
-            folded = {name.casefold() for name in names}
-            # Below a row as full as this one, a cell that says "text" is data and not a name.
-            if filled > above[separator] and any(
-                name.strip().casefold() in folded for name in stream.options.text_fields
-            ):
-                found.append(header)
-            if reader.line_num == 1 and not texts[index].startswith("#"):
-                above[separator] = max(above[separator], filled) if filled else 0
-            if filled > best and best < 2:
-                likeliest, best = header, filled
-        if found:
-            return max(found, key=lambda header: len(header.names))
-    return likeliest
+    def split(self, data: bytes, stop: int, ended: bool) -> tuple[np.ndarray, np.ndarray, int]:
+        """As `split_as_is`, but backslashes get another meaning if this one spoils records.
 
+        Nothing declares that a file has escapes, and the first may come at any point.
+        """
+        records, _, used = found = self.split_as_is(data, stop, False)
+        is_sound = used and self._sound(records).all()
+        # The harm that a backslash in the last record does may show only in the next.
+        start = records[-1, 0] if is_sound and len(records) else 0
+        if data.find(b"\\", start, used if is_sound else None) < 0:
+            return found
+        before = best = self._escapes
+        faults, covered = self._trial(data, ended, before)
+        for escapes in self._splitter.ESCAPES if faults else ():
+            trial = self._trial(data, ended, escapes)
+            if trial[0] < faults and trial[1] > covered:
+                best, (faults, covered) = escapes, trial
+        self._escapes = best
+        return found if best == before else self.split_as_is(data, stop, False)
 
-def _column(name: str, header: _Header) -> int | None:
-    key = match(name, header.names)
-    close = [other for other in header.names if other.casefold() == name.strip().casefold()]
-    if header.names.count(key or "") > 1 if key else close:
-        raise UsageError(f"several columns are named {name!r}; rename all but one")
-    return None if key is None else header.names.index(key)
+    def split_as_is(
+        self, data: bytes, stop: int, final: bool, escapes: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray, int]:
+        escapes = self._escapes if escapes is None else escapes
+        syntax = self._separator, ord(self.newline), self._quoting, escapes
+        view = np.frombuffer(data, np.uint8)
+        return self._splitter.split(view, stop, final, syntax, self._widths, self._wanted)  # type: ignore[no-any-return]
 
+    def add(self, data: bytes, position: int, records: np.ndarray, fields: np.ndarray) -> None:
+        good, rows = records[:, 2] == self._width, ~self._repeated_headers(data, records, fields)
+        for start, end, count, _ in records[rows & ~good].tolist():
+            detail = f"{count} fields, where the header has {self._width}"
+            if count == self._splitter.BAD_QUOTE:
+                detail = "a stray or unclosed quote, or far too many fields"
+            self._out.reject(position + start, Reason.BAD_ROW, detail, data[start:end])
+        records, fields = records[rows & good], fields[rows & good]
+        view, arrays = np.frombuffer(data, np.uint8), []
+        for slot, column in enumerate(self._columns):
+            if column is None:
+                arrays.append(pa.nulls(len(records)))
+                continue
+            spans = fields[:, slot].copy()
+            buffers = self._splitter.gather(
+                view, spans, self._dialect.padded, self._separator, self._escapes
+            )
+            array = pa.Array.from_buffers(
+                pa.binary(), len(spans), [None, *map(pa.py_buffer, buffers)]
+            )
+            if slot >= self._first_kept and self._out.options.as_labels:
+                array = self._without_missing(array, spans[:, 2] > 0)
+            arrays.append(array)
+        self._out.add_columns(
+            position + records[:, 0], lambda row: data[records[row, 0] : records[row, 1]], arrays
+        )
 
-def _has_bare_quotes(head: bytes) -> bool:
-    """Whether TSV was written with no quoting: a writer that quotes leaves no quote bare."""
-    rest, quoted = _QUOTED_TSV_FIELD.subn(b"", head)
-    return sum(b'"' in line for line in rest.splitlines()[:-1]) > quoted
+    def _sound(self, records: np.ndarray) -> np.ndarray:
+        return np.logical_and(records[:, 2] == self._width, records[:, 3] == 0)
+
+    def _trial(self, data: bytes, ended: bool, escapes: int) -> tuple[int, int]:
+        """How many records no careful writer would have made, and the bytes of the others."""
+        records = self.split_as_is(data, len(data), ended, escapes)[0]
+        sound = records[self._sound(records)]
+        return len(records) - len(sound), int((sound[:, 1] + 1 - sound[:, 0]).sum())
+
+    def _repeated_headers(self, data: bytes, records: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        names, texts = self._dialect.names, fields[:, self._text_slot]
+        name = names[self._wanted[self._text_slot]].encode()
+        # Only a text as short as its heading, with a byte-order mark and quotes, needs a look.
+        short = texts[:, 1] - texts[:, 0] <= len(name) + 5
+        repeated = np.zeros(len(records), bool)
+        for row in np.flatnonzero(short | (records[:, 2] != self._width)).tolist():
+            line = data[records[row, 0] : records[row, 1]]
+            if len(line) < HEAD_BYTES and name.lower() in line.lower():
+                lines = line.decode("utf-8-sig", "replace").splitlines()
+                reader = csv.reader(lines, delimiter=self._dialect.separator, skipinitialspace=True)
+                repeated[row] = len(lines) == 1 and headers.repeats(next(reader), names)
+        return repeated
+
+    def _without_missing(self, labels: pa.Array, quoted: np.ndarray) -> pa.Array:
+        """Where real strings are quoted, a bare NA is none."""
+        missing = pc.is_in(labels, _MISSING).to_numpy(zero_copy_only=False) & ~quoted
+        others = quoted[~missing & (pc.binary_length(labels).to_numpy() > 0)]
+        if self._dialect.quotes_strings or (len(others) and others.all()):
+            return pc.if_else(missing, None, labels)
+        return labels

@@ -7,7 +7,7 @@ from collections.abc import Collection, Generator
 from typing import BinaryIO, NamedTuple
 
 from han_model.errors import UsageError
-from pipeline.formats import parquet, streams
+from pipeline.formats import parquet, streams, workbook
 from pipeline.formats.extents import HEAD_LENGTH, Extent, Trace
 from pipeline.formats.options import Opener, Piece, ReadOptions, known_layout
 from pipeline.formats.reader import UNREADABLE
@@ -25,7 +25,7 @@ class Digests(NamedTuple):
 
 def head_of(piece: Piece, opener: Opener, options: ReadOptions) -> int | None:
     """As a reader's `Extent.head`."""
-    lengths = {"parquet": 1, "text": options.max_record_bytes}
+    lengths = {"parquet": 1, "text": options.max_record_bytes, "xlsx": EVERYTHING[1]}
     span = (0, lengths.get(known_layout(piece.source, options).format, HEAD_LENGTH))
     found = digest_spans(piece, opener, options, [span])
     return found.of.get(span, found.whole and found.whole.digest)
@@ -64,7 +64,7 @@ def digest_spans(
         return Digests(found, None, None)
     whole = traces.get(0, None if position else Trace(0))
     format = known_layout(piece.source, options).format
-    if whole and format != "parquet" and (format == "text" or last_byte != b"\n"):
+    if whole and format != "parquet" and (format in ("text", "xlsx") or last_byte != b"\n"):
         whole.unsettle(0)  # without parsing, there is no telling which rows the last line made
     return Digests(found, whole.extent() if whole else None, position)
 
@@ -85,8 +85,12 @@ def _chunks(
                 yield (position := position + size), table.content(batch[:size])
                 batch = batch[size:]
         return
-    stream, position = streams.Stream(file, piece, how, options, Trace(0)), 0
-    for content in stream.content():
+    position = 0
+    for content in (
+        workbook.content(file)
+        if how.format == "xlsx"
+        else streams.Stream(file, piece, how, options, Trace(0)).content()
+    ):
         while content:
             size = min(len(content), next_cut(position) - position)
             yield (position := position + size), content[:size]

@@ -5,7 +5,8 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from han_model.errors import UsageError
-from pipeline.formats.fields import Path, Sample, dotted_names, find, pick
+from pipeline.formats.fields import Path, Sample, dotted_names, find, has, listed, paragraphs, pick
 from pipeline.formats.records import BAD_BYTES, Collector, Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Block, Stream
-from pipeline.formats.values import Number, common_type, type_of
+from pipeline.formats.values import MOST_KEYS, Number, json_text, type_of
 
 # Far enough below Python's recursion limit that the caller's own depth never decides.
 MAX_DEPTH = 100
@@ -29,7 +30,9 @@ _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, strict=False)
 # A string, to pass over, or a number that Arrow takes and Python spells in another way.
 _ODD_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\bInf\b|-NaN')
 _RESPELT = {"Inf": "Infinity", "-NaN": "NaN"}
-_NOT_LINES = re.compile(rb"\s*(\[\s*\{|\{[ \t]*[\r\n])")
+# How pandas begins a table, by columns or by index, and how a list of records under a key begins.
+_TABLE = re.compile(rb'\{\s*(?:"[^"]*"\s*:\s*(?:\[\s*\{|\{\s*"\d+"\s*:)|"\d+"\s*:\s*\{)')
+_OTHER_FIELDS = "other_fields"
 
 
 class _BadLine(Exception):
@@ -37,53 +40,119 @@ class _BadLine(Exception):
 
 
 def sample(stream: Stream, names: list[str]) -> Sample | None:
-    paths = _find_paths(stream, names)[0]
+    paths, first = _find_paths(stream, names)
     records = list(_objects(_head_lines(stream, BLOCK_BYTES)))
-    fields = dict.fromkeys(name for record in records for name in dotted_names(record))
-    types = {
-        name: functools.reduce(common_type, (type_of(pick(record, path)) for record in records))
-        for name, path in zip(names, paths, strict=True)
-        if any(type(parent := pick(r, path[:-1])) is dict and path[-1] in parent for r in records)
-    }
-    return Sample(list(fields), types) if fields else None
+    types = {}
+    for name, path in paths.items():
+        if any(has(record, path) for record in records):
+            values = (pick(record, path) for record in records)
+            is_text = name in stream.options.text_fields
+            types[name] = _sample_type(map(paragraphs, values) if is_text else values)
+    columns = defaultdict(list)
+    for record in records if stream.options.keep_all else ():
+        for key, value in record.items():
+            if key in columns or len(columns) < len(first) + MOST_KEYS:
+                columns[key].append(value)
+    fields = list(dict.fromkeys(name for record in records for name in dotted_names(record)))
+    kinds = {key: _sample_type(values) for key, values in columns.items()}
+    return Sample(fields, types, kinds) if fields else None
 
 
 def read(stream: Stream, out: Collector) -> Iterator[float]:
-    paths, first = _find_paths(stream, out.names)
+    fields = _Fields(*_find_paths(stream, out.options.names(out.options.kept_types())), out)
     for block in stream.blocks():
         if block.overlong:
             out.reject_overlong(block.position, block.data)
-        elif len(block.data) < _ARROW_BYTES or not _read_with_arrow(block, paths, first, out):
-            _read_by_line(block, paths, out)
+        elif len(block.data) < _ARROW_BYTES or not _read_with_arrow(block, fields, out):
+            _read_by_line(block, fields, out)
         yield stream.done()
 
 
-def _find_paths(stream: Stream, names: list[str]) -> tuple[list[Path], dict[str, Any]]:
+class _Fields:
+    """Where the collector's fields are in one file's records. Keeping all, it learns new keys."""
+
+    def __init__(self, named: dict[str, Path], first: dict[str, Any], out: Collector) -> None:
+        self.first, self._named, self._out = first, named, out
+        self.keys: dict[str, pa.DataType] = {}
+        self._most = len(first) + MOST_KEYS
+        self._select(first)
+
+    def values(self, record: dict[str, Any]) -> Iterable[Any]:
+        if self._out.options.keep_all and not record.keys() <= self.keys.keys():
+            record = self._admit(record)
+        if self._flat:
+            return map(record.get, self._flat)
+        return (path and pick(record, path) for path in self.paths)
+
+    def _admit(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Give its new keys columns, while there is room. Every row has a slot in each."""
+        new = [key for key in record if key not in self.keys]
+        unknown = [key for key in new if key not in self._columns]
+        left = set(unknown[max(self._most - len(self._columns), 0) :])
+        if left:
+            others = {key: record[key] for key in record if key in left or key == _OTHER_FIELDS}
+            record = record | {_OTHER_FIELDS: json_text(others)}
+        if admitted := [key for key in record if key not in self.keys and key not in left]:
+            self._select(admitted)
+        return record
+
+    def _select(self, keys: Iterable[str]) -> None:
+        self.keys |= dict.fromkeys(keys, pa.null())
+        self.paths = self._out.select(self.keys, self._named.get)
+        self._columns = set(self._out.kept.names)
+        is_flat = all(path is None or len(path) == 1 for path in self.paths)
+        self._flat: list[Any] = [path and path[0] for path in self.paths] if is_flat else []
+
+
+def _sample_type(values: Iterable[Any]) -> pa.DataType:
+    values = list(values)
+    return type_of([value for value in values if value == value] or values)  # NaN fits any type
+
+
+def _find_paths(stream: Stream, names: list[str]) -> tuple[dict[str, Path], dict[str, Any]]:
     """Where the fields are, going by the first records so that all parts agree; and the first."""
-    paths: list[Path | None] = [None] * len(names)
-    records = _objects(_head_lines(stream, HEAD_BYTES))
+    paths: dict[str, Path | None] = dict.fromkeys(names)
+    lines = _head_lines(stream, HEAD_BYTES)
+    records = _objects(lines)
     first = next(records, {})
-    if _NOT_LINES.match(stream.head) and not any(itertools.islice(records, 1)):
-        raise UsageError(
-            "the file is a JSON array or indented JSON, not one object a line; "
-            "`jq -c '.[]'` converts an array, and `jq -c .` an object"
-        )
     for record in itertools.chain([first], itertools.islice(records, _NAMING_RECORDS - 1)):
-        paths = [path or find(name, record) for name, path in zip(names, paths, strict=True)]
-        if all(paths):
+        paths = {name: path or find(name, record) for name, path in paths.items()}
+        if all(paths.values()):
             break
-    return [path or tuple(name.split(".")) for name, path in zip(names, paths, strict=True)], first
+    texts = (pick(first, path) for name in stream.options.text_fields if (path := paths[name]))
+    if all(type(text) is dict for text in texts) and _is_one_table(lines, first):
+        raise UsageError(
+            'the file is one JSON object that holds a table: from pandas, write orient="records"; '
+            "for a list under a key, use `jq -c '.KEY[]'`",
+            *([f"; its fields are {listed(dotted_names(first))}"] if _has_rows(first) else []),
+        )
+    return {name: path or tuple(name.split(".")) for name, path in paths.items()}, first
 
 
-def _head_lines(stream: Stream, size: int) -> Iterator[bytes]:
+def _is_one_table(lines: list[bytes], first: dict[str, Any]) -> bool:
+    if any(line.strip() for line in itertools.islice(lines, 1, None)):
+        return False
+    if not first:  # it may be too long to be a record
+        return bool(lines and _TABLE.match(lines[0]))
+    shapes = {tuple(value) if type(value) is dict else () for value in first.values()}
+    return _has_rows(first) or (len(shapes) == 1 and len(shapes.pop()) > 1)
+
+
+def _has_rows(record: dict[str, Any]) -> bool:
+    return any(
+        type(one) is list and one and type(one[0]) in (dict, list) for one in record.values()
+    )
+
+
+def _head_lines(stream: Stream, size: int) -> list[bytes]:
     data = stream.peek(size)
-    while len(data) == size < stream.options.max_record_bytes and b"\n" not in data:
+    while len(data) == size < stream.options.max_record_bytes and b"\n" not in data.lstrip():
         data = stream.peek(size := min(4 * size, stream.options.max_record_bytes))
-    return iter(data.splitlines())
+    return data.lstrip().splitlines()
 
 
-def _objects(lines: Iterator[bytes]) -> Iterator[dict[str, Any]]:
-    for line in lines:
+def _objects(lines: list[bytes]) -> Iterator[dict[str, Any]]:
+    for line in filter(None, lines):
         try:
             yield _parse(line)
         except _BadLine:
@@ -128,9 +197,8 @@ def _too_deep(line: bytes, value: Any) -> bool:
     return True
 
 
-def _read_by_line(block: Block, paths: list[Path], out: Collector) -> None:
+def _read_by_line(block: Block, fields: _Fields, out: Collector) -> None:
     position = block.position
-    keys = [path[0] for path in paths] if all(len(path) == 1 for path in paths) else None
     for line in io.BytesIO(block.data):
         if not line.isspace():
             try:
@@ -138,18 +206,18 @@ def _read_by_line(block: Block, paths: list[Path], out: Collector) -> None:
             except _BadLine as error:
                 out.reject(position, error.args[0], error.args[1], line)
             else:
-                values = map(record.get, keys) if keys else (pick(record, path) for path in paths)
-                out.add_row(position, line, values)
+                out.add_row(position, line, fields.values(record))
         position += len(line)
 
 
-def _read_with_arrow(
-    block: Block, paths: list[Path], first: dict[str, Any], out: Collector
-) -> bool:
+def _read_with_arrow(block: Block, fields: _Fields, out: Collector) -> bool:
     """Add the block's records, unless Arrow might read any of them otherwise than Python does."""
-    id_type = pa.int64() if type(pick(first, paths[0])) is Number else pa.string()
+    paths, strict = fields.paths, out.options.keep_all
+    if strict:  # so that Arrow stops at any key that has no column yet
+        paths = [path if path and path[0] in fields.keys else None for path in paths]
+    id_type = pa.int64() if type(pick(fields.first, paths[0] or ())) is Number else pa.string()
     types = [id_type, *[pa.string()] * len(out.options.text_fields), *out.kept.types]
-    schema = _schema(tuple(zip(paths, types, strict=True)))
+    schema = _schema(tuple(one for one in zip(paths, types, strict=True) if one[0]), strict)
     if schema is None or (lines := _plain_lines(block.data)) is None:
         return False
     starts, ends = lines
@@ -157,7 +225,9 @@ def _read_with_arrow(
         table = pyarrow.json.read_json(
             pa.BufferReader(block.data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            pyarrow.json.ParseOptions(
+                explicit_schema=schema, unexpected_field_behavior="error" if strict else "ignore"
+            ),
         )
         table.validate(full=True)  # an escaped lone surrogate can come out as invalid UTF-8
     except pa.ArrowException:
@@ -165,27 +235,45 @@ def _read_with_arrow(
     if table.num_rows != len(starts):
         return False
     columns = []
-    for top, *inner in paths:
+    for path in paths:
+        if path is None:
+            columns.append(pa.nulls(len(starts)))
+            continue
+        top, *inner = path
         column = table[top].chunk(0) if table[top].num_chunks == 1 else table[top].combine_chunks()
         columns.append(pc.struct_field(column, inner) if inner else column)
-    if id_type == pa.int64() and pc.equal(columns[0], 0).true_count:  # it may be written -0
+    if columns[0].type == pa.int64() and pc.equal(columns[0], 0).true_count:  # it may be written -0
         return False
-    for column in columns:
-        if column.type == pa.float64() and pc.greater_equal(pc.abs(column), 2.0**53).true_count:
-            return False  # Arrow rounds a long integer in silence
+    if any(map(_may_be_rounded, columns)):
+        return False
     out.add_columns(block.position + starts, lambda i: block.data[starts[i] : ends[i]], columns)
     return True
 
 
+def _may_be_rounded(column: pa.Array) -> bool:
+    """Arrow rounds a long integer to a float in silence."""
+    if pa.types.is_struct(column.type):
+        return any(map(_may_be_rounded, column.flatten()))
+    if pa.types.is_list(column.type):
+        return _may_be_rounded(column.flatten())
+    return column.type == pa.float64() and pc.greater_equal(pc.abs(column), 2.0**53).true_count > 0
+
+
+def _suits_arrow(kind: pa.DataType, strict: bool) -> bool:
+    if pa.types.is_list(kind) or (strict and pa.types.is_struct(kind)):
+        return all(_suits_arrow(kind.field(n).type, strict) for n in range(kind.num_fields))
+    return kind in _FLAT_TYPES
+
+
 @functools.lru_cache(maxsize=16)
-def _schema(fields: tuple[tuple[Path, pa.DataType], ...]) -> pa.Schema | None:
-    """None where Arrow cannot help: it drops a struct's new keys and gives a field one type."""
+def _schema(fields: tuple[tuple[Path, pa.DataType], ...], strict: bool) -> pa.Schema | None:
+    """None where Arrow cannot help: it gives a field one type, and unless strict drops new keys."""
     members = {}
     for key in dict.fromkeys(path[0] for path, _ in fields):
         inner = tuple((path[1:], kind) for path, kind in fields if path[0] == key)
-        if all(path for path, _ in inner) and (nested := _schema(inner)) is not None:
+        if all(path for path, _ in inner) and (nested := _schema(inner, strict)) is not None:
             members[key] = pa.struct(nested)
-        elif len(set(inner)) == 1 and not inner[0][0] and inner[0][1] in _FLAT_TYPES:
+        elif len(set(inner)) == 1 and not inner[0][0] and _suits_arrow(inner[0][1], strict):
             members[key] = inner[0][1]
         else:
             return None

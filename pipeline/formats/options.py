@@ -11,14 +11,20 @@ import pyarrow as pa
 
 from han_model.errors import Setting, UsageError
 
-FORMATS = ("jsonl", "csv", "tsv", "parquet", "text", "lines")
+FORMATS = ("jsonl", "csv", "tsv", "parquet", "xlsx", "text", "lines", "fasttext")
 
 _EXTENSIONS = {
-    **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
+    **dict.fromkeys(["jsonl", "ndjson", "jsonlines", "json"], "jsonl"),
     **dict.fromkeys(["txt", "md", "text"], "text"),
-    **{name: name for name in ["csv", "tsv", "parquet"]},
+    **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
+    **dict.fromkeys(["xlsx", "xlsm"], "xlsx"),
+    **{name: name for name in ["csv", "tsv"]},
 }
+# Such names say too little for a file to be taken from a corpus, but they do for training.
+_FASTTEXT_EXTENSIONS = ("train", "valid", "dev", "test", "ft")
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "bz2": "bzip2", "xz": "xz"}
+_COMPRESSIONS |= {name: name for name in _COMPRESSIONS.values()}
+_PARQUET_CODECS = ("snappy", "brotli", "br", "lz4")
 _KEPT_TYPES = {"string": pa.string(), "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
 # A record may be three times this, and Arrow addresses a string column with 31 bits.
 _LARGEST_LIMIT = 500_000_000
@@ -38,6 +44,7 @@ class Piece(NamedTuple):
     parts: int = 1
     offset: int = 0  # in bytes of text, or in Parquet's rows
     gzip_encoded: bool = False  # then the store gives more bytes than `size`
+    folder_label: str | None = None  # in a corpus with a folder for each class
 
 
 class Layout(NamedTuple):
@@ -46,6 +53,7 @@ class Layout(NamedTuple):
     # range, rows: a part reads only its share. stripe: it scans all, and parses only its share.
     splitting: Literal["range", "rows", "stripe", "whole"]
     expansion: float  # roughly, decompressed bytes per stored byte
+    transcoded: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,8 @@ class ReadOptions:
             raise UsageError("the name of a text, id or kept field is empty")
         if len(self.kept_types()) < len(self.keep):
             raise UsageError(Setting("keep"), f" names a field twice: {', '.join(self.keep)}")
+        if len(set(named := list(filter(None, self.columns)))) < len(named):
+            raise UsageError(Setting("columns"), f" has a name twice: {', '.join(named)}")
         if self.format not in (None, *FORMATS):
             raise UsageError(Setting("format"), f" takes one of {', '.join(FORMATS)}")
         if not 0 < self.max_document_bytes <= _LARGEST_LIMIT:
@@ -107,9 +117,14 @@ def layout(source: str, options: ReadOptions) -> Layout | None:
     """How a file is read, or None if neither its extension nor the options give a format."""
     stem, dot, extension = source.lower().rpartition(".")
     compression = _COMPRESSIONS.get(extension) if dot else None
-    if compression:
+    if compression or (extension in _PARQUET_CODECS and stem.endswith(".parquet")):
         _, dot, extension = stem.rpartition(".")
-    format = options.format or (_EXTENSIONS.get(extension) if dot else None)
+    format = _EXTENSIONS.get(extension) if dot else None
+    if options.as_labels and dot and extension in _FASTTEXT_EXTENSIONS:
+        format = "fasttext"
+    if options.columns and format in ("text", "fasttext"):
+        format = "tsv"
+    format = options.format or format
     return _layout(format, compression, options.transcoded) if format else None
 
 
@@ -131,9 +146,11 @@ def spellings(source: str) -> list[str]:
 def _layout(format: str, compression: str | None, transcoded: bool) -> Layout:
     if format == "parquet":  # `.parquet.gz` names the codec inside the file
         return Layout(format, None, "rows", 2.0)
+    if format == "xlsx":
+        return Layout(format, None, "whole", 3.0)
     expansion = 3.0 if compression else 1.0
     if format == "text":
         return Layout(format, compression, "whole", expansion)
     # Where a CSV record starts depends on every quote before it.
-    seekable = format in ("jsonl", "lines") and not compression and not transcoded
-    return Layout(format, compression, "range" if seekable else "stripe", expansion)
+    seekable = format in ("jsonl", "lines", "fasttext") and not compression and not transcoded
+    return Layout(format, compression, "range" if seekable else "stripe", expansion, transcoded)

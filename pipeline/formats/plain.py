@@ -1,23 +1,45 @@
-"""Plain text: a document a file, or a document a line."""
+"""Plain text: a document a file, or a document a line, with fastText's labels or without."""
 
 import io
-from collections.abc import Iterator
+import operator
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
-from pipeline.formats.fields import Sample
+from pipeline.formats.fields import Path, Sample
 from pipeline.formats.records import Collector, Reason
-from pipeline.formats.streams import Stream
+from pipeline.formats.streams import BLOCK_BYTES, Stream
+
+_MANY_LINES = 50
+_PREFIX = b"__label__"
+_LABEL = re.compile(rb"(?<!\S)__label__(\S+)\s*")
+# Where each field is in a record, which ends with a null for the fields that it lacks.
+_PLACES: dict[Path | None, int] = {("text",): 0, ("label",): 1, None: 2}
 
 
 def sample(stream: Stream, names: list[str]) -> Sample | None:
-    return Sample([], dict.fromkeys(stream.options.text_fields, pa.string()))
+    columns = _columns(stream)
+    fields = list(columns) if "label" in columns else []
+    types = dict.fromkeys([*stream.options.text_fields, *fields], pa.string())
+    is_whole = stream.layout.format == "text" and not fields and not stream.options.format
+    lines = stream.peek(BLOCK_BYTES).splitlines() if is_whole else []
+    # Prose has blank lines between its paragraphs.
+    is_list = len(lines) >= _MANY_LINES and 20 * lines.count(b"") < len(lines)
+    return Sample(fields, types, columns, is_list)
 
 
 def read(stream: Stream, out: Collector) -> Iterator[float]:
-    absent = [None] * (len(out.names) - 2)
-    if stream.layout.format == "text":
-        _read_whole(stream, out, absent)
+    columns = _columns(stream)
+    labelled = "label" in columns
+    if labelled:  # then a line with no label has none, whatever its folder is called
+        out.from_path = {key: one for key, one in out.from_path.items() if key != "label"}
+    named = {name: (name,) for name in columns if name != "text"}
+    paths = out.select(columns, (named | {out.options.text_fields[0]: ("text",)}).get)
+    select = operator.itemgetter(*map(_PLACES.__getitem__, paths))
+    if stream.layout.format == "text" and not labelled:
+        _read_whole(stream, out, select)
         return
     for position, data, overlong in stream.blocks():
         if overlong:
@@ -25,12 +47,27 @@ def read(stream: Stream, out: Collector) -> Iterator[float]:
         else:
             for line in io.BytesIO(data):
                 if not line.isspace():
-                    out.add_row(position, line, [None, line.rstrip(b"\r\n"), *absent])
+                    values = _labelled(line) if labelled else (line.rstrip(b"\r\n"), None, None)
+                    out.add_row(position, line, select(values))
                 position += len(line)
         yield stream.done()
 
 
-def _read_whole(stream: Stream, out: Collector, absent: list[None]) -> None:
+def _columns(stream: Stream) -> dict[str, pa.DataType]:
+    labelled = stream.layout.format == "fasttext"
+    if stream.options.as_labels and _PREFIX in stream.head:
+        lines = [line for line in stream.head.splitlines() if line.strip()]
+        labelled |= 2 * sum(bool(_LABEL.search(line)) for line in lines) >= len(lines)
+    return dict.fromkeys(["text", "label"] if labelled else ["text"], pa.string())
+
+
+def _labelled(line: bytes) -> tuple[bytes, Any, None]:
+    """As in fastText, a label may stand anywhere in its line."""
+    labels = [label.decode(errors="surrogateescape") for label in _LABEL.findall(line)]
+    return _LABEL.sub(b"", line).strip(), labels if labels[1:] else next(iter(labels), None), None
+
+
+def _read_whole(stream: Stream, out: Collector, select: Callable[[Any], Any]) -> None:
     limit = stream.options.max_document_bytes
     text = stream.peek(limit + 1)
     stream.trace.unsettle(0)
@@ -41,4 +78,4 @@ def _read_whole(stream: Stream, out: Collector, absent: list[None]) -> None:
         stream.finish()
         stream.skip(len(text))
         stream.trace.head = stream.trace.extent().digest  # many pages begin alike, and none grows
-        out.add_row(0, text, [None, text, *absent])
+        out.add_row(0, text, select((text, None, None)))

@@ -1,23 +1,34 @@
 """The two ways in: checking a call against the heads of a few files, and reading pieces."""
 
+import contextlib
+import dataclasses
 import functools
+import logging
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import pyarrow as pa
 
 from han_model.errors import Setting, UsageError
-from pipeline.formats import delimited, jsonl, parquet, plain
+from pipeline.formats import delimited, jsonl, parquet, plain, workbook
 from pipeline.formats.extents import Trace
-from pipeline.formats.fields import Sample, no_such_field
+from pipeline.formats.fields import Sample, assign, match, no_such_field, partition_values
 from pipeline.formats.options import Opener, Piece, ReadOptions, known_layout
 from pipeline.formats.records import Collector, Reason, Records
-from pipeline.formats.streams import HEAD_BYTES, Damage, Stream, split_rule
-from pipeline.formats.values import common_type, is_text, printable, storable
+from pipeline.formats.streams import BLOCK_BYTES, Damage, Stream, split_rule
+from pipeline.formats.values import common_type, is_text, printable, storable, type_of
 from pipeline.storage.store import StoreFault
 
-_PARSERS = {"jsonl": jsonl, "csv": delimited, "tsv": delimited, "text": plain, "lines": plain}
+_TEXT_PARSERS = {
+    "jsonl": jsonl,
+    "csv": delimited,
+    "tsv": delimited,
+    **dict.fromkeys(["text", "lines", "fasttext"], plain),
+}
+_FILE_PARSERS = {"parquet": parquet, "xlsx": workbook}  # these seek, so they take the file itself
 UNREADABLE = (OSError, UnicodeError, pa.ArrowException)
 FILES_CHECKED = 5  # a wrong call shows in any file, and each check is a request
+_TELLING_LINES = 5  # so many that are in another encoding are no accident
 
 
 class NothingReadable(UsageError):
@@ -66,12 +77,25 @@ def check_input(
 
     for name in options.text_fields:
         if not is_text(kind := column_type(name, "text_fields")):
-            inner = f", such as {name}.{kind[0].name}" if pa.types.is_struct(kind) else ""
-            raise UsageError(f"{name!r} holds {kind}; a text field must hold strings{inner}")
+            fields = (field for sample in samples.values() for field in sample.fields)
+            inner = [
+                field for field in fields if field.casefold().startswith(f"{name.casefold()}.")
+            ]
+            likely = [field for field in inner if field.endswith(("content", "text", "value"))]
+            such = f", such as {(likely or inner)[0]}" if inner else ""
+            raise UsageError(f"{name!r} holds {kind}; a text field must hold strings{such}")
     if options.id_field is not None:
         column_type(options.id_field, "id_field")
+    if samples and all(sample.is_list_of_lines for sample in samples.values()):
+        _hint_at_lines(printable(next(iter(samples))))
     inferred = {name: known.get(name) or column_type(name, kept_by) for name in fixed}
-    return pa.schema({name: fixed[name] or inferred[name] for name in fixed})
+    kinds = dict(known) if options.keep_all else {}
+    for sample in samples.values() if options.keep_all else ():
+        for name, key in assign(sample.columns, kinds.keys() - fixed).items():
+            found = common_type(kinds.get(name, pa.null()), sample.columns[key])
+            kinds[name] = known.get(name) or found
+    kinds = {name: storable(kind) for name, kind in kinds.items()}
+    return pa.schema(kinds | {name: fixed[name] or inferred[name] for name in fixed})
 
 
 def read_pieces(
@@ -80,7 +104,7 @@ def read_pieces(
     """Every record of the pieces, as a document or a reject. Only a store's fault raises."""
     out = Collector(options, kept)
     for piece in pieces:
-        out.source = printable(piece.source)
+        out.source, out.from_path = printable(piece.source), _fields_of_path(piece)
         counted, trace, extent = 0.0, Trace(piece.offset), None
         for done in _read(piece, opener, trace, out):
             done = min(max(done, counted), 1.0)
@@ -102,10 +126,10 @@ def _read(piece: Piece, opener: Opener, trace: Trace, out: Collector) -> Iterato
         trace.rule = split_rule(how)
         if how.splitting != "whole" or piece.part == 0:
             with opener(piece.source) as file:
-                if how.format == "parquet":
-                    steps = parquet.read(file, piece, trace, out)
+                if how.format in _FILE_PARSERS:
+                    steps = _FILE_PARSERS[how.format].read(file, piece, trace, out)
                 else:
-                    steps = _PARSERS[how.format].read(
+                    steps = _TEXT_PARSERS[how.format].read(
                         Stream(file, piece, how, out.options, trace), out
                     )
                 yield from steps
@@ -128,22 +152,66 @@ def sample_file(
 ) -> Sample | None:
     """None where the head says nothing, as for an empty file."""
     how = known_layout(piece.source, options)
+    sample: Sample | None
     with opener(piece.source) as file:
-        if how.format == "parquet":
-            return parquet.sample(file, names)
-        stream = Stream(file, piece, how, options, Trace(0))
-        if stream.failure and b"\n" not in stream.head:
-            raise OSError(str(stream.failure))
-        _check_encoding(stream.head, options.encoding)
-        return _PARSERS[how.format].sample(stream, names)
+        if how.format in _FILE_PARSERS:
+            sample = _FILE_PARSERS[how.format].sample(file, names, options)
+        else:
+            stream = Stream(file, piece, how, options, Trace(0))
+            if stream.failure and b"\n" not in stream.head:
+                raise OSError(str(stream.failure))
+            _check_decoding(stream)
+            sample = _TEXT_PARSERS[how.format].sample(stream, names)
+    if options.transcoded and how.format not in _FILE_PARSERS:
+        _check_not_utf8(piece, opener, options)
+    if not sample or not (values := _fields_of_path(piece)):
+        return sample
+    outer = {key: type_of([value]) for key, value in values.items()}
+    types = {name: outer[key] for name in names if (key := match(name, outer))}
+    extra = {key: kind for key, kind in outer.items() if not match(key, sample.columns)}
+    return sample._replace(
+        fields=[*sample.fields, *extra], types=types | sample.types, columns=sample.columns | extra
+    )
 
 
-def _check_encoding(head: bytes, encoding: str) -> None:
-    """Refuse text whose bad bytes are the rule. A few cost only their own records."""
+@functools.cache  # training checks its input before each pass
+def _hint_at_lines(source: str) -> None:
+    cause = f"{source} has many lines and is one document; for a document a line, pass "
+    logging.getLogger(__name__).warning(UsageError(cause, Setting("format", "lines")))
+
+
+def _fields_of_path(piece: Piece) -> dict[str, Any]:
+    label = {"label": printable(piece.folder_label)} if piece.folder_label else {}
+    return label | partition_values(piece.source)
+
+
+def _check_decoding(stream: Stream) -> None:
+    """Refuse text in which bytes beyond ASCII mostly fail. Stray ones cost only their records."""
+    lines, good, bad = _count_lines(stream)
+    if 2 * bad > lines or bad >= max(_TELLING_LINES, good + 1):
+        other = "utf-8" if stream.options.transcoded else "cp1252"
+        cause = f"the text is not {stream.options.encoding} ({bad:,} of its first {lines:,} lines)"
+        raise UsageError(f"{cause}; name its encoding, such as ", Setting("encoding", other))
+
+
+def _check_not_utf8(piece: Piece, opener: Opener, options: ReadOptions) -> None:
+    """Many encodings take any bytes at all, and would turn UTF-8 into nonsense without a fault."""
+    as_utf8 = dataclasses.replace(options, encoding="utf-8")
+    is_utf8 = False
+    with opener(piece.source) as file, contextlib.suppress(UsageError):
+        stream = Stream(file, piece, known_layout(piece.source, as_utf8), as_utf8, Trace(0))
+        _, good, bad = _count_lines(stream)
+        is_utf8 = good >= _TELLING_LINES and not bad and not stream.position  # past no BOM
+    if is_utf8:
+        raise UsageError("the text is UTF-8: leave out ", Setting("encoding", options.encoding))
+
+
+def _count_lines(stream: Stream) -> tuple[int, int, int]:
+    """Of the first lines: all, and those with more than ASCII that do and do not decode."""
+    head = stream.peek(BLOCK_BYTES)
     lines = [line for line in head.splitlines() if line.strip()]
-    if len(head) == HEAD_BYTES:
+    if len(head) == BLOCK_BYTES:
         lines = lines[:-1]  # it may end within a character
     foreign = [line for line in lines if not line.isascii()]
     bad = sum(line.decode(errors="ignore").encode() != line for line in foreign)
-    if 2 * bad > len(lines) or (bad == len(foreign) and bad >= max(5, len(lines) / 10)):
-        raise UsageError(f"the text is not {encoding}; try ", Setting("encoding", "cp1252"))
+    return len(lines), len(foreign) - bad, bad

@@ -1,7 +1,8 @@
 """What all formats share once fields are found: ids, joining, limits, rejects and batches."""
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.extents import Extent
-from pipeline.formats.options import ReadOptions
+from pipeline.formats.fields import Path, assign, match, paragraphs
+from pipeline.formats.options import ReadOptions, known_layout
 from pipeline.formats.values import (
     Column,
     common_columns,
@@ -17,6 +19,8 @@ from pipeline.formats.values import (
     is_text,
     json_text,
     printable,
+    storable,
+    type_of,
     widen_column,
 )
 
@@ -37,6 +41,7 @@ BATCH_BYTES = 750_000
 _ROW_BYTES = 100
 _TEXT_TYPES = {str, bytes, type(None)}
 
+TELLING_MISCODED = 2  # one such record may be an accident
 BAD_BYTES = "bytes that do not decode; if the file has another encoding, name it"
 
 
@@ -59,6 +64,8 @@ class Records(NamedTuple):
     progress: float  # the stored bytes that this batch accounts for
     positions: pa.Array  # of the documents, in case one is rejected later
     extents: dict[str, Extent]  # by source: how far each of these files has been read by now
+    # By source, the rejects whose bytes look like another encoding, rather than like damage.
+    miscoded: Mapping[str, int] = {}
 
 
 class Collector:
@@ -73,12 +80,44 @@ class Collector:
         self.kept = kept
         self.names = options.names(kept.names)
         self.source = ""  # of the records that come next
+        self.from_path: Mapping[str, Any] = {}  # their fields that the file's path gives
+        self._fixed = options.kept_types()
+        self._defaults: dict[int, Any] = {}  # the path's values, by their places among `names`
         self._rows: list[tuple[Any, ...]] = []
         self._row_bytes = 0
         self._start_batch()
 
+    def select(
+        self, columns: Mapping[str, pa.DataType], locate: Callable[[str], Path | None]
+    ) -> list[Path | None]:
+        """Where each of `names` is in a file that has these columns. Call it before adding records.
+
+        `locate` finds the fields that the call names. Where all are kept, `names` may grow.
+        """
+        first_kept, keys = 1 + len(self.options.text_fields), {}
+        if self.options.keep_all:
+            keys = assign(columns, (name for name in self.kept.names if name not in self._fixed))
+            outer = assign(self.from_path, [*self.kept.names, *keys])
+            self._keep(
+                {name: columns[key] for name, key in keys.items()}
+                | {n: type_of([self.from_path[key]]) for n, key in outer.items() if n not in keys}
+            )
+        paths: list[Path | None] = []
+        self._defaults = {}
+        for slot, name in enumerate(self.names):
+            if slot < first_kept or name in self._fixed:
+                paths.append(locate(name))
+            else:
+                paths.append((keys[name],) if name in keys else None)
+            is_asked = slot >= first_kept or (slot == 0 and self.options.id_field)
+            if self.from_path and is_asked and (key := match(name, self.from_path)):
+                self._defaults[slot] = self.from_path[key]
+        return paths
+
     def add_row(self, position: int, raw: bytes, values: Iterable[Any]) -> None:
         """Rows wait to be checked as columns, together with those of other small files."""
+        if self._defaults:
+            values = [self._defaults.get(n) if one is None else one for n, one in enumerate(values)]
         self._rows.append((self.source, position, raw, *values))
         self._row_bytes += len(raw) + _ROW_BYTES
 
@@ -87,6 +126,15 @@ class Collector:
     ) -> None:
         self._settle_rows()
         sources = pa.repeat(pa.scalar(self.source, pa.string()), len(positions))
+        columns = list(columns)
+        for slot, value in self._defaults.items():
+            if isinstance(own := columns[slot], pa.Array) and not own.null_count:
+                continue
+            if isinstance(own, pa.Array) and own.null_count == len(own):
+                columns[slot] = pa.repeat(widen_column([value], pa.null())[0], len(own))
+            else:
+                values = own.to_pylist() if isinstance(own, pa.Array) else own
+                columns[slot] = [value if one is None else one for one in values]
         self._settle(sources, positions, raw, columns)
 
     def reject(self, position: int, reason: Reason, detail: str, raw: bytes) -> None:
@@ -131,11 +179,30 @@ class Collector:
             self.progress,
             arrays[3],
             self.extents,
+            self._miscoded(arrays[1], arrays[2]),
         )
         self._start_batch()
         return records
 
+    def _keep(self, columns: Mapping[str, pa.DataType]) -> None:
+        known = set(self.kept.names)
+        if new := [(name, kind) for name, kind in columns.items() if name not in known]:
+            self._settle_rows()
+            new = [(name, kind if kind == pa.null() else storable(kind)) for name, kind in new]
+            self.kept = pa.schema([*self.kept, *new])
+            self.names = self.options.names(self.kept.names)
+            for arrays in self._columns:
+                arrays += [pa.nulls(len(arrays[0]))] * len(new)
+
+    def _miscoded(self, sources: pa.Array, texts: pa.Array) -> dict[str, int]:
+        """In the wrong encoding, few of the texts that are more than ASCII decode."""
+        if not self._undecoded:
+            return {}
+        decoded = Counter(sources.filter(pc.invert(pc.string_is_ascii(texts))).to_pylist())
+        return {name: bad for name, bad in self._undecoded.items() if bad > decoded[name]}
+
     def _start_batch(self) -> None:
+        self._undecoded = Counter[str]()
         self.damaged: dict[str, str] = {}
         self.progress = 0.0
         self.extents: dict[str, Extent] = {}
@@ -150,6 +217,8 @@ class Collector:
         shown = shown[:RAW_CHARACTERS]
         self._rejects.append((source, position, id, reason.value, printable(detail), shown))
         self._bytes += len(shown) + _ROW_BYTES
+        if detail == BAD_BYTES and known_layout(source, self.options).format != "parquet":
+            self._undecoded[source] += 1
 
     def _settle_rows(self) -> None:
         if self._rows:
@@ -180,13 +249,15 @@ class Collector:
         for row in np.flatnonzero(sizes > limit).tolist():
             detail = f"the text is over {limit} bytes; see max_document_bytes"
             faults.setdefault(row, (Reason.TOO_LARGE, detail))
-        ids = _ids(_fit(self.names[0], columns[0], pa.string(), faults), sources, positions)
-        fixed = self.options.kept_types()
+        written = _fit(self.names[0], _without_nans(columns[0]), pa.string(), faults)
+        ids, values = _ids(written, sources, positions), columns[first_kept:]
+        if self.options.as_labels:
+            values = list(map(_without_nans, values))
         kept = [
             _fit(field.name, column, field.type, faults)
-            if fixed[field.name]
+            if self._fixed.get(field.name)
             else widen_column(column, field.type)
-            for field, column in zip(self.kept, columns[first_kept:], strict=True)
+            for field, column in zip(self.kept, values, strict=True)
         ]
         self.kept = pa.schema(zip(self.kept.names, (one.type for one in kept), strict=True))
         arrays = [ids, sources, text, pa.array(positions, pa.int64()), *kept]
@@ -241,13 +312,21 @@ def _text_column(name: str, column: Column, faults: dict[int, tuple[Reason, str]
     if isinstance(column, pa.Array) and not is_text(column.type):
         column = column.to_pylist()
     if not isinstance(column, pa.Array) and not _TEXT_TYPES.issuperset(map(type, column)):
-        column = list(column)
+        column = list(map(paragraphs, _without_nans(column)))
         for row, value in enumerate(column):
             if type(value) not in _TEXT_TYPES:
                 detail = f"{name!r} is not a string: {json_text(value)[:40]}"
                 faults.setdefault(row, (Reason.WRONG_TYPE, detail))
                 column[row] = None
     return _without_blanks(_fit(name, column, pa.string(), faults))
+
+
+def _without_nans(column: Column) -> Column:
+    """NaN is how pandas, and so many a file, says that a value is missing."""
+    if isinstance(column, pa.Array):
+        floating = pa.types.is_floating(column.type)
+        return pc.if_else(pc.is_nan(column), None, column) if floating else column
+    return [None if value != value else value for value in column]
 
 
 def _without_blanks(strings: pa.Array) -> pa.Array:

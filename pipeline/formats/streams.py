@@ -1,43 +1,28 @@
 """A stored file as UTF-8 bytes, and a part's share of them as blocks of whole lines."""
 
-import bz2
 import codecs
 import itertools
-import lzma
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from isal import igzip_lib
 from xxhash import xxh3_64_intdigest
 
 from han_model.errors import Setting, UsageError
+from pipeline.formats import compression, json_arrays
 from pipeline.formats.extents import HEAD_LENGTH, Trace
 from pipeline.formats.options import Layout, Piece, ReadOptions
 from pipeline.storage.store import StoreFault
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 # The unit of reading, parsing and striping: it makes Python's share small and fits the cache.
 BLOCK_BYTES = 2**20
 # What every part of a file looks at to agree on its header, names and line ends.
 HEAD_BYTES = 2**16
-# A decompressor copies the input left over after each member, so it is fed less than a block.
-_FEED_BYTES = 2**17
-# ISA-L misreads a gzip header with several optional parts unless it comes in one piece.
-_MEMBER_HEADER_BYTES = 1024
+# A file that turns out not to have ranges is scanned whole by no more of its parts than this.
+_UNPLANNED_STRIPES = 4
 
-_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
-    "gzip": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
-    "zstd": zstd.ZstdDecompressor,
-    "bzip2": bz2.BZ2Decompressor,
-    "xz": lambda: lzma.LZMADecompressor(memlimit=2**28),
-}
-_STREAM_ERRORS: Any = (OSError, EOFError, igzip_lib.IsalError, zstd.ZstdError, lzma.LZMAError)
-_MAGIC = {b"\x1f\x8b\x08": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ\0": ".xz"}
+_STREAM_ERRORS: Any = (OSError, EOFError, *compression.ERRORS)
+_NOT_TEXT = {b"PAR1\x15": "Parquet", b"PK\x03\x04": "a ZIP archive or an .xlsx workbook"}
 
 # Bytes that do not decode become invalid UTF-8, so they cost one record as they do in UTF-8.
 codecs.register_error("han_invalid", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
@@ -73,10 +58,19 @@ class Stream:
         self.layout = layout
         self.options = options
         self._file = file
+        self._stripes = piece.parts
         self._window: bytearray
+        self._chunks: Iterator[bytes]
         self._start_at(0)
         if trace.start:  # the head is read first, wherever the piece starts
             trace.restart(0)
+        if layout.format == "jsonl":
+            head = self.peek(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+            if json_arrays.is_not_lines(head):
+                chunks = itertools.chain([bytes(self._window)], self._chunks)
+                self._chunks = json_arrays.as_lines(chunks, head.lstrip().startswith(b"["))
+                self._window = bytearray()
+                self._give_up_ranges()
         trace.head = xxh3_64_intdigest(self.peek(HEAD_LENGTH))
         if self.peek(3) == codecs.BOM_UTF8:
             self.skip(3)
@@ -112,11 +106,11 @@ class Stream:
 
     def owns(self, position: int) -> bool:
         striped = self.layout.splitting == "stripe"
-        return not striped or position // BLOCK_BYTES % self.piece.parts == self.piece.part
+        return not striped or position // BLOCK_BYTES % self._stripes == self.piece.part
 
     def done(self) -> float:
         """How much of the piece has been read, from 0 to about 1."""
-        _, size, part, parts, offset, _ = self.piece
+        _, size, part, parts, offset, *_ = self.piece
         if self.layout.splitting == "range":
             return (self.position - offset) * parts / max(size - offset, 1) - part
         unread = len(self._window) / self.layout.expansion
@@ -160,7 +154,10 @@ class Stream:
 
     def _seek_share(self, newline: bytes) -> int:
         """Go to the share's first line, and return the position where the next share starts."""
-        _, size, part, parts, offset, gzip_encoded = self.piece
+        _, size, part, parts, offset, gzip_encoded, _ = self.piece
+        if part >= self._stripes:
+            self.trace.restart(offset)
+            return 0
         if self.layout.splitting != "range" or gzip_encoded:
             self.skip_to_offset()
             return sys.maxsize
@@ -192,11 +189,28 @@ class Stream:
         self.failure: Exception | None = None
         self._stored = position
         self._window = bytearray()
-        self._chunks = self._read()
+        self._chunks = self._read() if position else self._decode()
+
+    def _decode(self) -> Iterator[bytes]:
+        first, chunks = _first(self._read())
+        if found := compression.compression_of(first):  # whatever the name says
+            self.layout = self.layout._replace(compression=found)
+            self._give_up_ranges()
         if self.layout.compression:
-            self._chunks = _decompress(self._chunks, self.layout.compression)
+            chunks = compression.decompress(
+                chunks, self.layout.compression, BLOCK_BYTES, self._stripes
+            )
         if self.options.transcoded:
-            self._chunks = _transcode(self._chunks, self.options.encoding)
+            first, chunks = _first(chunks)
+            if not first.startswith(codecs.BOM_UTF8):
+                chunks = _transcode(chunks, self.options.encoding)
+        yield from chunks
+
+    def _give_up_ranges(self) -> None:
+        """The plan went by the file's name, and every part finds out here that it was wrong."""
+        if self.layout.splitting == "range":
+            self.layout = self.layout._replace(splitting="stripe")
+            self._stripes = min(self._stripes, _UNPLANNED_STRIPES)
 
     def _read(self) -> Iterator[bytes]:
         size = sys.maxsize if self.piece.gzip_encoded else self.piece.size
@@ -211,7 +225,7 @@ class Stream:
         except StoreFault:
             raise
         except _STREAM_ERRORS as error:
-            self.failure = error
+            self.failure = self.failure or error
         return len(self._window) >= size
 
     def _check_head(self) -> None:
@@ -222,38 +236,28 @@ class Stream:
             raise UsageError(
                 "the text has many zero bytes, as UTF-16 has: pass ", Setting("encoding", name)
             )
-        for magic, extension in _MAGIC.items():
+        if compression.compression_of(start):
+            raise UsageError("the file is compressed twice: decompress it once")
+        for magic, kind in _NOT_TEXT.items():
             if start.startswith(magic):
-                raise UsageError(f"the file is compressed; add {extension} to its name")
+                raise UsageError(
+                    f"the file is {kind}, not text: see its name and ", Setting("format")
+                )
 
 
 def split_rule(layout: Layout) -> str:
     """Names all that decides which part a record is in. Parts fit together only under one rule."""
-    return f"stripe/{BLOCK_BYTES}" if layout.splitting == "stripe" else layout.splitting
+    if layout.splitting != "stripe":
+        return layout.splitting
+    # The edition goes up when a release finds the ends of some file's records in other places.
+    edition = "/2" if layout.format in ("csv", "tsv") or layout.transcoded else ""
+    return f"stripe/{BLOCK_BYTES}{edition}"
 
 
-def _decompress(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:
-    # The libraries' file objects drop the good data in the read that meets a cut.
-    feeds = (
-        chunk[start : start + _FEED_BYTES]
-        for chunk in chunks
-        for start in range(0, len(chunk), _FEED_BYTES)
-    )
-    member, data = None, b""
-    for feed in itertools.chain(feeds, [b""]):
-        data += feed
-        while data:
-            if member is None or member.eof:
-                data = data.lstrip(b"\0")  # tapes and xz pad between members
-                if not data or (feed and len(data) < _MEMBER_HEADER_BYTES):
-                    break
-                member = _DECOMPRESSORS[compression]()
-            yield (text := member.decompress(data, BLOCK_BYTES))
-            while not member.eof and (len(text) == BLOCK_BYTES or not member.needs_input):
-                yield (text := member.decompress(b"", BLOCK_BYTES))
-            data = member.unused_data if member.eof else b""
-    if member is None or not member.eof:
-        raise EOFError(f"the {compression} data is truncated")
+def _first(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first chunk with anything in it, and all of them still."""
+    first = next(filter(None, chunks), b"")
+    return first, itertools.chain([first], chunks)
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -14,13 +16,14 @@ from pyarrow import types
 # Parsers hand over whichever they have.
 Column: TypeAlias = pa.Array | Sequence[Any]
 
-_STRING = pa.string()
+_STRING, _INT, _FLOAT = pa.string(), pa.int64(), pa.float64()
+_PLAIN_TYPES = {bool: pa.bool_(), float: _FLOAT}
 # No leading zeros: as a number, the code 007 would lose them.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]{1,4})?")
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 # Past these a value is kept as JSON text. Readers of Parquet fail from about 60 levels, and an
 # object with ever new keys is a map, which as a struct would cost every row a slot for each key.
-_DEEPEST_TYPE, _MOST_KEYS = 20, 256
+_DEEPEST_TYPE, MOST_KEYS, _MOST_SLOTS = 20, 256, 1024
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -30,18 +33,36 @@ class Number(str):
     __slots__ = ()
 
 
-def type_of(value: Any) -> pa.DataType:
-    """The type of a parsed JSON value."""
+def type_of(values: Iterable[Any]) -> pa.DataType:
+    """The type that holds all these parsed JSON values, in time that is linear in their size."""
+    values = [value for value in values if value is not None]
+    if values and all(isinstance(value, list) for value in values):
+        return pa.list_(type_of(itertools.chain.from_iterable(values)))
+    if values and all(isinstance(value, dict) for value in values):
+        members = defaultdict(list)
+        for key, item in itertools.chain.from_iterable(value.items() for value in values):
+            members[key].append(item)
+        if len(members) > max(MOST_KEYS, *map(len, values)) or len(members) > _MOST_SLOTS:
+            return _STRING
+        with contextlib.suppress(UnicodeError):
+            return _struct({key: type_of(items) for key, items in members.items()})
+    return functools.reduce(common_type, set(map(_plain_type, values)), pa.null())
+
+
+def _plain_type(value: Any) -> pa.DataType:
     if isinstance(value, Number):
         if not _INTEGER.fullmatch(value):
-            return pa.float64()
-        return pa.int64() if len(value) <= 20 and abs(int(value)) < 2**63 else _STRING
-    if isinstance(value, list):
-        return pa.list_(functools.reduce(common_type, map(type_of, value), pa.null()))
-    if isinstance(value, dict):
-        with contextlib.suppress(UnicodeError):
-            return pa.struct({key: type_of(item) for key, item in value.items()})
-    return {type(None): pa.null(), bool: pa.bool_(), float: pa.float64()}.get(type(value), _STRING)
+            return _FLOAT
+        return _INT if len(value) <= 20 and abs(int(value)) < 2**63 else _STRING
+    return _PLAIN_TYPES.get(type(value), _STRING)
+
+
+def _struct(fields: dict[str, pa.DataType]) -> pa.DataType:
+    return kind if _slots(kind := pa.struct(fields)) <= _MOST_SLOTS else _STRING
+
+
+def _slots(kind: pa.DataType) -> int:
+    return sum(_slots(kind.field(n).type) for n in range(kind.num_fields)) or 1
 
 
 def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
@@ -59,8 +80,8 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
         fields = {field.name: field.type for field in one}
         for field in other:
             fields[field.name] = common_type(fields.get(field.name, pa.null()), field.type)
-        grown = len(fields) > max(len(one), len(other), _MOST_KEYS)
-        return _STRING if grown else pa.struct(fields)
+        grown = len(fields) > max(len(one), len(other), MOST_KEYS)
+        return _STRING if grown else _struct(fields)
     if one.id == other.id or all(types.is_decimal(side) for side in (one, other)):
         with contextlib.suppress(pa.ArrowException):  # Arrow knows the finer unit, or precision
             sides = [pa.schema({"": side}) for side in (one, other)]
@@ -118,11 +139,11 @@ def widen_column(column: Column, kind: pa.DataType) -> pa.Array:
     """`column` as `kind` if it fits, or else as a wider type. Strings take anything."""
     if isinstance(column, pa.Array) and not is_text(column.type):
         kind = storable(common_type(kind, storable(column.type)))
+    elif not isinstance(column, pa.Array) and kind != _STRING:
+        # By the values' types, and not by what would fit: "12" is no number, and 1 is not true.
+        found = type_of(value for value in column if value != "")
+        kind = kind if types.is_null(found) else storable(common_type(kind, found))
     array, errors = fit_column(column, kind)
-    if errors and not isinstance(column, pa.Array):
-        array, errors = fit_column(
-            column, storable(functools.reduce(common_type, map(type_of, column), kind))
-        )
     return conform_column(column, _STRING) if errors else array
 
 

@@ -1,6 +1,7 @@
 import functools
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 
 from pipeline.formats import (
@@ -25,6 +26,7 @@ def read(tmp_path, monkeypatch):
         sizes = {}
         for name, data in files.items():
             data = data.encode() if isinstance(data, str) else data
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             sizes[name] = 100 if data is None else (tmp_path / name).write_bytes(data)
         options = ReadOptions(**options)
         heads = [Piece(name, sizes[name]) for name in checked or files]
@@ -44,8 +46,12 @@ def read(tmp_path, monkeypatch):
             ids=[row["id"] for row in documents],
             texts=[row["text"] for row in documents],
             kept={
-                name: [value for batch in batches for value in batch.kept[name].to_pylist()]
-                for name in kept.names
+                name: [
+                    value
+                    for batch in batches
+                    for value in batch.kept.get(name, pa.nulls(len(batch.documents))).to_pylist()
+                ]
+                for name in dict.fromkeys(name for batch in batches for name in batch.kept)
             },
             rejects=rejects,
             reasons=[row["reason"] for row in rejects],

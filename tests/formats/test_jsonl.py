@@ -134,6 +134,9 @@ def test_a_string_column_takes_any_value_as_its_json_text(read, keep):
         (1, 2**63, ["1", str(2**63)]),
         (1, True, ["1", "true"]),
         (1, "007", ["1", "007"]),
+        (1, "1e3", ["1", "1e3"]),
+        (True, 1, ["true", "1"]),
+        ([1], ["2"], [["1"], ["2"]]),
         (0.5, 2**53 + 1, ["0.5", str(2**53 + 1)]),
         (2**53 + 1, 0.5, [str(2**53 + 1), "0.5"]),
         ({"a": 1}, {"b": 1}, [{"a": 1, "b": None}, {"a": None, "b": 1}]),
@@ -178,19 +181,79 @@ def test_clean_blocks_never_go_line_by_line(read, monkeypatch):
     assert (result.ids, result.kept, result.reasons) == (["1"], {"r.n": [0.5]}, ["empty_text"])
 
 
+RECORDS = [
+    {"id": "a", "text": 'One, "two" ]} \\', "tags": [{"n": 1}, {"n": 2}]},
+    {"id": "b", "text": "café\n[{", "tags": []},
+]
+
+
 @pytest.mark.parametrize(
     "data",
     [
-        '[{"text": "a"}, {"text": "b"}]',
-        '[\n{"text": "a"},\n{"text": "b"}\n]\n',
-        '{\n  "text": "a"\n}\n',
+        json.dumps(RECORDS),
+        "\ufeff\n" + json.dumps(RECORDS, indent=2, ensure_ascii=False).replace("\n", "\r\n"),
+        "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]\n",
+        "[" + "\n,".join(map(json.dumps, RECORDS)) + "]",
+        "\n".join(json.dumps(record, indent="\t") for record in RECORDS),
+        "".join(json.dumps([record], indent=1) for record in RECORDS),
     ],
 )
-def test_json_that_is_not_lines_is_named(read, data):
-    with pytest.raises(UsageError, match="JSON array or indented JSON"):
-        read({"a.json": data})
-    result = read({"a.json": data, "b.json": lines({"text": "b"})})
-    assert (result.texts, result.reasons) == (["b"], ["damaged_file"])
+@pytest.mark.parametrize("parts", [1, 3, 9])
+def test_arrays_and_indented_objects(read, small_blocks, data, parts):
+    result = read({"a.json": data, "empty.json": "[ ]"}, parts, id_field="id")
+    assert sorted(zip(result.ids, result.texts, strict=True)) == [
+        (record["id"], record["text"]) for record in RECORDS
+    ]
+    assert not result.rejects
+
+
+def test_an_array_has_its_files_positions_and_shows_a_cut(read):
+    data = '[ {"text":\n"a"}, 5, {"text": "b"}, {"text": "c'
+    result = read({"a.json": data})
+    assert result.ids == ["a.json:2", f"a.json:{data.index('5') + 3}"]
+    assert result.reasons == ["bad_json", "damaged_file"]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+@pytest.mark.parametrize("indent", [0, 2])
+def test_a_table_in_one_object_is_named(read, orient, indent):
+    import pandas
+
+    frame = pandas.DataFrame({"id": ["a", "b"], "text": ["one", "two"]})
+    with pytest.raises(UsageError, match='orient="records"'):
+        read({"a.json": frame.to_json(orient=orient, indent=indent)})
+
+
+def test_a_table_in_one_object_that_is_too_long_to_parse_is_named(read):
+    data = json.dumps({"text": dict.fromkeys(range(3000), "x" * 1000)})
+    with pytest.raises(UsageError, match='orient="records"'):
+        read({"a.json": data}, max_document_bytes=10)
+
+
+def test_a_chat_is_a_message_a_paragraph(read):
+    parts = [{"type": "image_url"}, {"type": "text", "text": "c"}]
+    chats = [["a", None, "b"], [parts, "d"], [], [5]]
+    data = lines(*({"messages": [{"role": "r", "content": x} for x in chat]} for chat in chats))
+    files = {"a.jsonl": data.splitlines()[0], "b.jsonl": data}
+    fields = {"text_fields": ("messages.content",), "keep": ("messages.role",)}
+    result = read(files, checked=["a.jsonl"], **fields)
+    assert result.texts == ["a\n\nb", "a\n\nb", "c\n\nd"]
+    assert (result.kept["messages.role"][2], result.reasons) == (
+        ["r", "r"],
+        ["empty_text", "wrong_type"],
+    )
+    with pytest.raises(UsageError, match=r"such as messages\.content"):
+        read(files, checked=["a.jsonl"], text_fields=("messages",))
+
+
+def test_nan_is_no_id_text_or_label(read):
+    data = lines({"id": math.nan, "text": "a", "k": math.nan}, {"id": 1, "text": math.nan})
+    result = read({"a.jsonl": data}, keep=("k:string",), as_labels=True)
+    assert (result.ids, result.kept, result.reasons) == (
+        ["a.jsonl:0"],
+        {"k": [None]},
+        ["empty_text"],
+    )
 
 
 @pytest.mark.parametrize(

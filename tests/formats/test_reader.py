@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from han_model.errors import UsageError
-from pipeline.formats import REJECT_SCHEMA, Piece, ReadOptions, layout, read_pieces
+from pipeline.formats import REJECT_SCHEMA, Piece, ReadOptions, compression, layout, read_pieces
 from pipeline.formats.records import reject_wordless
 
 COMPRESS = {
@@ -42,6 +42,11 @@ def written(format, texts=TEXTS):
         ("a.tsv", {}, ("tsv", None, "stripe")),
         ("a.md.xz", {}, ("text", "xz", "whole")),
         ("a.parquet.gz", {}, ("parquet", None, "rows")),
+        ("a.parquet.gzip", {}, ("parquet", None, "rows")),
+        ("a.parquet.snappy", {}, ("parquet", None, "rows")),
+        ("a.PARQ", {}, ("parquet", None, "rows")),
+        ("a.txt", {"columns": ("label", "text")}, ("tsv", None, "stripe")),
+        ("cooking.valid", {"as_labels": True}, ("fasttext", None, "range")),
         ("part-0.zst", {"format": "lines"}, ("lines", "zstd", "stripe")),
     ],
 )
@@ -49,7 +54,7 @@ def test_layout(name, options, expected):
     assert layout(name, ReadOptions(**options))[:3] == expected
 
 
-@pytest.mark.parametrize("name", ["a.png", "csv", "a.gz", "a.csv/b", "csv.gz"])
+@pytest.mark.parametrize("name", ["a.png", "csv", "a.gz", "a.csv/b", "csv.gz", "a.test"])
 def test_unknown_extensions_have_no_layout(name):
     assert layout(name, ReadOptions()) is None
 
@@ -63,6 +68,7 @@ def test_unknown_extensions_have_no_layout(name):
         {"keep": ("a", "a:int")},
         {"keep": (":int",)},
         {"format": "xml"},
+        {"columns": ("text", "text")},
         {"encoding": "klingon"},
         {"encoding": "hex"},
         {"max_document_bytes": 0},
@@ -169,9 +175,45 @@ def test_a_bad_byte_in_another_encoding_costs_its_record(read):
     assert (result.texts, result.reasons) == (["a", "b"], ["bad_encoding"])
 
 
-def test_compression_that_the_name_hides_is_named(read):
-    with pytest.raises(UsageError, match=r"add \.gz to its name"):
-        read({"a.jsonl": gzip.compress(written("jsonl").encode())})
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+@pytest.mark.parametrize("extension", COMPRESS)
+@pytest.mark.parametrize(("name", "parts"), [("part-0", 1), ("part-0", 9), ("a.gz", 2)])
+def test_compression_that_the_name_hides(read, small_blocks, format, extension, name, parts):
+    result = read({name: COMPRESS[extension](written(format).encode())}, parts, format=format)
+    assert (sorted(result.texts), result.rejects) == (sorted(TEXTS), [])
+
+
+def test_a_long_zstd_window_needs_the_memory_for_it(read, monkeypatch):
+    window = {compression.zstd.CompressionParameter.window_log: 31}
+    writer = compression.zstd.ZstdCompressor(options=window)
+    files = {"a.jsonl.zstd": writer.compress(written("jsonl").encode()) + writer.flush()}
+    monkeypatch.setattr(compression, "usable_cores", lambda: 4)
+    monkeypatch.setattr(compression, "_memory", lambda: 2**33)
+    assert sorted(read(files, parts=2).texts) == sorted(TEXTS)
+    assert "fewer workers" in read(files, parts=3).damaged["a.jsonl.zstd"]
+    monkeypatch.setattr(compression, "_memory", lambda: 2**31)
+    with pytest.raises(UsageError, match="fewer workers"):
+        read(files)
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv", "lines"])
+def test_a_wrong_encoding_is_no_matter_of_a_few_bad_records(read, format):
+    def mixed(plain, accented):
+        return written(format, ["plain"] * plain + ["£5"] * accented).encode("cp1252")
+
+    with pytest.raises(UsageError, match="encoding='cp1252'"):
+        read({"a": mixed(500, 5)}, format=format)
+    [batch] = read({"a": mixed(500, 2)}, format=format).batches
+    assert batch.miscoded == {"a": 2}
+    stray = written(format, [*TEXTS, *"@@@@@"]).encode().replace(b"@", b"\xc3")
+    [batch] = read({"a": stray}, format=format).batches
+    assert (len(batch.rejects), batch.miscoded) == (5, {})
+
+
+def test_utf8_is_not_read_as_another_encoding(read):
+    with pytest.raises(UsageError, match="is UTF-8: leave out encoding"):
+        read({"a.csv": written("csv")}, encoding="latin-1")
+    assert read({"a.csv": "\ufeff" + written("csv")}, encoding="latin-1").texts == TEXTS
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv", "lines"])
