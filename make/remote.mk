@@ -1,4 +1,6 @@
-FLINK_JARS = .cache/flink
+# make test-flink FLINK=1.20
+FLINK ?= 2.0
+FLINK_JARS = .cache/flink-$(FLINK)
 
 # Where the program $(1) is missing, installs Debian's package $(2), or says to.
 need = command -v $(1) >/dev/null \
@@ -12,7 +14,7 @@ test-cloud: $(VENV)/.has-cloudtest
 	$(BIN)/pytest -q tests/cloud tests/dataflow tests/deploy
 
 test-flink: $(VENV)/.has-cloudtest flink-jars
-	$(BIN)/pytest -q tests/flink
+	FLINK=$(FLINK) $(BIN)/pytest -q tests/flink
 
 flink-jars: $(FLINK_JARS)/.complete
 	@$(call need,java,default-jre-headless)
@@ -20,6 +22,6 @@ flink-jars: $(FLINK_JARS)/.complete
 $(FLINK_JARS)/.complete: tests/flink/pom.xml
 	@$(call need,mvn,maven)
 	rm -rf $(FLINK_JARS)
-	mvn --quiet --batch-mode --file $< dependency:copy-dependencies \
+	mvn --quiet --batch-mode --file $< -Dflink=$(FLINK) dependency:copy-dependencies \
 		-DincludeScope=runtime -DoutputDirectory="$(abspath $(FLINK_JARS))"
 	@touch $@

@@ -24,7 +24,7 @@ _JOB_SERVER_FLAGS = """
     object_reuse operator_chaining re_iterable_group_by_key_result report_checkpoint_duration
     retain_externalized_checkpoints_on_cancellation savepoint_path shutdown_sources_after_idle_ms
     source_static_split_threshold_mb state_backend state_backend_factory state_backend_storage_path
-    unaligned_checkpoint_enabled use_data_stream_for_batch
+    tolerable_checkpoint_failure_number unaligned_checkpoint_enabled use_data_stream_for_batch
 """
 _JOB_SERVER_RUNNERS = ("flink", "portable")
 

@@ -1,6 +1,7 @@
 """A real Flink behind Beam's job server, with workers in processes of their own."""
 
 import contextlib
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from tests.cloud.servers import free_port, serving
 
 ROOT = Path(__file__).parents[2]
-JARS = ROOT / ".cache" / "flink"
+JARS = ROOT / ".cache" / f"flink-{os.environ.get('FLINK', '2.0')}"
 _CONFIG = """
 rest.bind-address: localhost
 jobmanager.bind-host: localhost

@@ -5,10 +5,13 @@
   <artifactId>flink-job-server</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
+  <properties>
+    <flink>2.0</flink>
+  </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.beam</groupId>
-      <artifactId>beam-runners-flink-1.20</artifactId>
+      <artifactId>beam-runners-flink-${flink}</artifactId>
       <version>2.77.0</version>
     </dependency>
     <dependency>
