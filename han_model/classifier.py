@@ -1,9 +1,9 @@
 """Text in, prediction out."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +16,15 @@ from han_model.network import Han
 from han_model.prediction import Prediction, predictions
 from han_model.runtime.devices import choose_device
 from han_model.runtime.threads import on_every_core, use_one_core
-from han_model.summary.columns import strings
+from han_model.summary.labels import probabilities
 from han_model.summary.options import SummaryOptions
 from han_model.summary.predictor import Predictor
 from han_model.summary.summariser import Inference, Summariser
-from han_model.text.batch import Batch, offsets_of
+from han_model.text.batch import Batch
+from han_model.text.columns import column_batches, flattened, list_batches, to_arrow
 from han_model.text.segmenter import Segmenter
 
-# Large enough that Python's share of the time is small, and small enough to stay in the cache.
-BATCH_CHARACTERS = 1_000_000
+_Result = TypeVar("_Result")
 
 
 class Classifier:
@@ -53,49 +53,56 @@ class Classifier:
         """`model` is a folder made by `han train`, or the name of a shipped model."""
         return cls(load_checkpoint(model), device)
 
-    def predict(self, texts: Iterable[str], **options: Any) -> list[Prediction]:
+    def predict(self, texts: Iterable[str | None], **options: Any) -> list[Prediction]:
         """One prediction a text, in order. `options` are those of `SummaryOptions`.
 
-        A text without a known word gets the label None.
+        A text that is missing, or has no known word, gets the label None.
         """
-        if isinstance(texts, str):
-            raise TypeError("predict takes a list of texts: write predict([text])")
         predict_batch = functools.partial(self.predict_batch, options=SummaryOptions(**options))
-        batches = list(_batches(texts))
-        if len(batches) == 1:
-            return predict_batch(batches[0])
-        return [one for many in on_every_core(predict_batch, batches) for one in many]
+        return [one for many in _each(predict_batch, list(list_batches(texts))) for one in many]
 
-    def predict_batch(self, texts: list[str], options: SummaryOptions) -> list[Prediction]:
-        segments = self.segment(to_arrow(texts))
-        inference = self.infer(segments.batch, options.attention != "none")
-        return predictions(texts, self.summarise(segments, inference, options))
+    def predict_table(self, texts: Any, **options: Any) -> pa.Table:
+        """The columns of `labels/` from `model` on, with a row a text.
+
+        `texts` is a list, a pandas or Polars column, or an Arrow array.
+        """
+        summary = SummaryOptions(**options)
+        results = _each(
+            lambda batch: self.signed(self._results(flattened(batch), summary)),
+            column_batches(texts),
+        )
+        return pa.Table.from_batches(results)
+
+    def predict_proba(self, texts: Any) -> np.ndarray:
+        """[texts, classes], in the order of `labels`. A text that has no words gets NaN."""
+
+        def of_batch(texts: pa.ChunkedArray) -> np.ndarray:
+            batch = self.segment(flattened(texts)).batch
+            found = probabilities(self.infer(batch, False).logits, self.checkpoint.multi_label)
+            found[np.diff(batch.document_offsets) == 0] = np.nan
+            return found
+
+        return np.concatenate(_each(of_batch, column_batches(texts)))
+
+    def predict_batch(self, texts: list[str | None], options: SummaryOptions) -> list[Prediction]:
+        return predictions(texts, self._results(to_arrow(texts), options))
+
+    def signed(self, results: pa.RecordBatch) -> pa.RecordBatch:
+        """With the column `model` first."""
+        hashes = pa.repeat(pa.scalar(self.checkpoint.hash, pa.string()), len(results))
+        return results.add_column(0, "model", hashes)
 
     def infer(self, batch: Batch, with_reasons: bool = True) -> Inference:
         """Run the network. A call uses one core, so call it from a thread for each."""
         # The feeder joins batches from callers with different options.
         return self._infer(batch) if self.device == "cuda" else self._infer(batch, with_reasons)
 
-
-def to_arrow(texts: list[str]) -> pa.StringArray:
-    """A lone surrogate becomes one "?", so that offsets still hold."""
-    encoded = [text.encode(errors="replace") for text in texts]
-    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    if offsets[-1] >= 2**31:
-        raise ValueError("a text is over 2 GB: split it")
-    return strings(offsets.astype(np.int32), np.frombuffer(b"".join(encoded), np.uint8))
+    def _results(self, texts: pa.StringArray, options: SummaryOptions) -> pa.RecordBatch:
+        segments = self.segment(texts)
+        inference = self.infer(segments.batch, options.attention != "none")
+        return self.summarise(segments, inference, options)
 
 
-def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    size = 0
-    for text in texts:
-        if not isinstance(text, str):
-            raise TypeError(f"a text must be a string, not {type(text).__name__}")
-        batch.append(text)
-        size += len(text) + 1
-        if size >= BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _each(work: Callable[[Any], _Result], batches: list[Any]) -> list[_Result]:
+    """One batch needs no other thread."""
+    return [work(batches[0])] if len(batches) == 1 else list(on_every_core(work, batches))

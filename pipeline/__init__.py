@@ -6,7 +6,8 @@ from han_model.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pipeline.job import label_corpus
-    from pipeline.stages.classify import ClassifyDocuments, HanModelHandler
+    from pipeline.stages.classify import ClassifyDocuments
+    from pipeline.stages.handler import HanModelHandler
     from pipeline.stages.read import ReadDocuments
     from pipeline.stages.write import WriteLabels
 
@@ -14,7 +15,7 @@ __all__ = ["ClassifyDocuments", "HanModelHandler", "ReadDocuments", "WriteLabels
 __getattr__ = lazy_names(
     __name__,
     ClassifyDocuments="stages.classify",
-    HanModelHandler="stages.classify",
+    HanModelHandler="stages.handler",
     ReadDocuments="stages.read",
     WriteLabels="stages.write",
     label_corpus="job",

@@ -12,8 +12,14 @@ from pipeline.stages.write import WriteUnits
 
 
 def build_graph(
-    pipeline: beam.Pipeline, run: Run, compares: bool, kept: pa.Schema, classify: ClassifyDocuments
+    pipeline: beam.Pipeline,
+    run: Run,
+    compares: bool,
+    kept: pa.Schema,
+    models: list[ClassifyDocuments],
 ) -> None:
     """Only units are shuffled. From reading to writing is one fused stage of Arrow batches."""
     batches = pipeline | PlanUnits(run, compares) | ReadUnits(run.settings.options, kept)
-    _ = batches | classify | WriteUnits(run.folder) | CommitRun(run)
+    for classify in models:
+        batches |= classify
+    _ = batches | WriteUnits(run.folder) | CommitRun(run)

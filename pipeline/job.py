@@ -18,13 +18,13 @@ from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
 from pipeline.monitoring.counts import NAMES_LISTED, Tally
 from pipeline.monitoring.progress import Watcher
-from pipeline.output.checks import check_call
+from pipeline.output.checks import check_call, check_free_for_trial
 from pipeline.output.folder import LOCK, OwnedFolder, new_run_id
-from pipeline.output.rewrite import plan_rewrites
 from pipeline.output.run import Run
 from pipeline.planning.changes import Changes
-from pipeline.planning.ledger import labelling_of
+from pipeline.planning.ledger import as_stored, labelling_of
 from pipeline.planning.listing import Paths, as_paths, survey_inputs
+from pipeline.planning.models import Models, name_models
 from pipeline.planning.settings import Settings
 from pipeline.storage import is_local, store_for
 from pipeline.storage.models import open_model
@@ -33,17 +33,19 @@ if TYPE_CHECKING:
     from pipeline.runners import Launch
 
 _READ_OPTIONS = {field.name for field in fields(ReadOptions)}
+_SPARE_FILES = 1000  # that a trial lists beyond its records, since a file may have none
 _UNWRITABLE = (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError)
 
 
 def label_corpus(
     inputs: Paths,
-    model: str | os.PathLike[str],
+    model: Models,
     output: str | os.PathLike[str],
     *,
     overwrite: bool = False,
     relabel: str | None = None,
     prune: bool = False,
+    limit: int | None = None,
     workers: int | None = None,
     device: str = "auto",
     beam_options: Any = (),
@@ -52,16 +54,16 @@ def label_corpus(
 ) -> dict[str, Any] | None:
     """Do what `han label` does, and return the run's record: None if the job is not waited for.
 
-    `options` are those of `ReadOptions` and `SummaryOptions`, and `beam_options` are Beam's flags
-    or its `PipelineOptions`. On a local run, `on_progress` gets the share of the work and the
-    number of records that each batch adds.
+    `model` is a path, or several in a list or by name. `options` are those of `ReadOptions` and
+    `SummaryOptions`, and `beam_options` are Beam's flags or its `PipelineOptions`. On a local run,
+    `on_progress` gets the share of the work and the number of records that each batch adds.
     """
-    inputs, model, output = as_paths(inputs), os.fspath(model), os.fspath(output)
-    _check_keywords(output, overwrite, relabel, workers, device)
+    inputs, models, output = as_paths(inputs), name_models(model), os.fspath(output)
+    _check_keywords(output, overwrite, relabel, limit, workers, device)
     read_options = ReadOptions(**{name: options.pop(name) for name in _READ_OPTIONS & set(options)})
     summary = SummaryOptions(**options)
     paths = [*(Setting("inputs", path) for path in inputs), Setting("output", output)]
-    paths += [] if model in shipped_models() else [Setting("model", model)]
+    paths += [Setting("model", path) for path in models.values() if path not in shipped_models()]
 
     with contextlib.ExitStack() as stack:
 
@@ -73,38 +75,44 @@ def label_corpus(
             request = Request(paths, device, workers)
             return stack.enter_context(prepare_launch(beam_options, request, Watcher(on_progress)))
 
-        plain = (
-            not beam_options and device != "cuda" and all(map(is_local, [*inputs, model, output]))
-        )
+        everywhere = [*inputs, *models.values(), output]
+        plain = not beam_options and device != "cuda" and all(map(is_local, everywhere))
         cores = (workers or usable_cores()) if plain else launch().workers
         folder = OwnedFolder(store_for(output).canonical(output), new_run_id())
-        reference, checkpoint = open_model(model)
-        labelling = labelling_of(reference.hash, read_options, summary)
+        opened = {name: open_model(path) for name, path in models.items()}
+        references = {name: reference for name, (reference, _) in opened.items()}
+        hashes = {name: reference.hash for name, reference in references.items()}
+        where = {name: reference.path for name, reference in references.items()}
+        scored = "" in opened and opened[""][1].scored
+        labelling = labelling_of(hashes, read_options, summary, limit=limit)
         settings = Settings(
             folder.run_id, read_options, labelling, cores, relabel == "all", overwrite, prune
         )
-        run = Run(folder, settings, checkpoint.training.get("validation", {}).get("profile"))
-        listing = survey_inputs(inputs, read_options, folder.path)
+        profiles = {
+            name: checkpoint.training.get("validation", {}).get("profile")
+            for name, (_, checkpoint) in opened.items()
+        }
+        run = Run(folder, settings, profiles)
+        del opened
+        listing = survey_inputs(inputs, read_options, folder.path, limit and limit + _SPARE_FILES)
         try:
-            checked = check_call(
-                folder,
-                listing,
-                settings,
-                reference.path,
-                checkpoint.scored,
-                bool(relabel or overwrite),
+            kept, new_releases, stored = check_call(
+                folder, listing, settings, where, scored, bool(relabel or overwrite)
             )
             stack.enter_context(folder.store.lock(folder / LOCK))
-            ledger = run.begin()
+            ledger = run.begin(stored)
         except BlockingIOError:
             raise UsageError(f"another run is writing to {output}: let it finish first") from None
         except _UNWRITABLE as error:
             raise UsageError(f"cannot write to {output} ({error}): choose another folder") from None
 
+        if limit:  # a full run may have come between the check and the lock
+            check_free_for_trial(folder, ledger)
         notes = {
             "settings": labelling,
-            "model": reference.path,
-            "new_release_of_model": checked.new_release,
+            "model": as_stored(where),
+            "new_release_of_model": bool(new_releases),
+            "new_releases": new_releases,
             "device": device,
             "workers": cores,
             "files": {
@@ -118,25 +126,35 @@ def label_corpus(
         if prune:
             unlisted = pc.unique(ledger.entries["source"].filter(changes.unlisted)).to_pylist()
             listing = replace(listing, gone=listing.find_gone(unlisted))
-        if not changes and (plain or not launch().makes_template):
-            settled = run.settled(run.planned(ledger, listing, {}), listing, Tally())
-            if not plan_rewrites(folder, settled):
+        if not (changes or limit) and (plain or not launch().makes_template):
+            settled = run.settled(run.planned(ledger, listing, changes, {}), listing, Tally())
+            if not run.rewrites(settled):
                 return run.committed(settled, [])
 
         from pipeline.graph import ClassifyDocuments, build_graph
 
-        classify = ClassifyDocuments(reference, launch().device, **options)
-        if launch().local:  # only then can the launcher know which kernels the device will take
-            notes["device"] = classify.handler.load_model().path
+        stages = [
+            ClassifyDocuments(reference, launch().device, name=name, **options)
+            for name, reference in references.items()
+        ]
+        for stage in stages if launch().local else ():  # so a model that cannot load starts no job
+            stage.handler.load_model()
+        if not launch().local:
+            launch().expect(0 if limit else changes.work())
         run.hand_over(ledger, listing)
-        build_graph(launch().pipeline, run, len(changes.suspects()[0]) > 0, checked.kept, classify)
-        del listing, ledger, changes  # a million files need not stay in memory for the whole job
+        build_graph(launch().pipeline, run, len(changes.suspects()[0]) > 0, kept, stages)
+        del listing, ledger, stored, changes  # a million files need not stay for the whole job
         pa.default_memory_pool().release_unused()
         return _run_graph(launch(), run)
 
 
 def _check_keywords(
-    output: str, overwrite: bool, relabel: str | None, workers: int | None, device: str
+    output: str,
+    overwrite: bool,
+    relabel: str | None,
+    limit: int | None,
+    workers: int | None,
+    device: str,
 ) -> None:
     if not output:
         raise UsageError("the output path is empty: give a folder")
@@ -146,8 +164,9 @@ def _check_keywords(
         raise UsageError(
             Setting("relabel"), " keeps rows, so it cannot go with ", Setting("overwrite")
         )
-    if workers is not None and workers < 1:
-        raise UsageError(Setting("workers"), " must be 1 or more")
+    for name, count in ("limit", limit), ("workers", workers):
+        if count is not None and count < 1:
+            raise UsageError(Setting(name), " must be 1 or more")
     if device not in DEVICES:
         raise UsageError(Setting("device"), f" must be one of {', '.join(DEVICES)}")
 

@@ -1,5 +1,9 @@
 """`han label`."""
 
+import contextlib
+import os
+import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,8 +11,8 @@ from han_model.errors import UsageError
 from han_model.summary.options import ATTENTION_LEVELS
 from pipeline.cli.arguments import (
     Parser,
+    add_device_argument,
     add_input_arguments,
-    add_model_arguments,
     given,
     read_options,
 )
@@ -16,11 +20,21 @@ from pipeline.cli.terminal import escape_controls, progress_bar
 
 FINISHED_WITH_PROBLEMS, DRIFTED = 3, 4
 _SHOWN = 5
+_FILE_ENDING = re.compile(
+    r"(?<=[^/])\.(csv|tsv|xlsx?|json|jsonl|ndjson|parquet)(\.(gz|zst|bz2|xz))?$", re.IGNORECASE
+)
 
 
 def add_arguments(parser: Parser) -> None:
     parser.epilog = "Any of Beam's options may follow, such as --runner."
-    add_model_arguments(parser)
+    parser.add_argument(
+        "--model",
+        action="append",
+        required=True,
+        metavar="[NAME=]PATH",
+        help="a folder made by `han train`, or `sentiment`; repeated, each name begins its columns",
+    )
+    add_device_argument(parser)
     add_input_arguments(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="default: every core")
     add = parser.add_argument_group("output").add_argument
@@ -29,6 +43,8 @@ def add_arguments(parser: Parser) -> None:
     add("--relabel", choices=("none", "all"), help="the earlier files that new settings apply to")
     add("--prune", action="store_true", help="remove the rows of files that are gone or empty")
     add("--keep", action="append", metavar="FIELD", help="copy a field to the output; repeatable")
+    add("--keep_all", action="store_true", default=None, help="copy every field to the output")
+    add("--limit", type=int, metavar="N", help="a trial on the first N records")
     add("--attention", choices=ATTENTION_LEVELS, help="default: summary")
     add("--top_sentences", type=int, metavar="N", help="default: 3")
     add("--top_words", type=int, metavar="N", help="default: 10")
@@ -40,6 +56,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
     parsed, beam_flags = parser.parse_known_args(arguments)
     if parsed.fail_on_drift and "--no_wait_until_finish" in beam_flags:
         raise UsageError("--fail_on_drift needs the job's result: leave out --no_wait_until_finish")
+    _check_is_folder(parsed.output)
     beam_options: Any = ()
     # Beam takes seconds to import, and naming the default runner changes nothing.
     if "=".join(beam_flags) not in ("", "--runner=DirectRunner"):
@@ -63,7 +80,8 @@ def run(parser: Parser, arguments: list[str]) -> int:
             beam_options=beam_options,
             on_progress=advance,
             **read_options(parsed),
-            **given(parsed, "overwrite", "relabel", "prune", "workers", "device", "keep"),
+            **given(parsed, "overwrite", "relabel", "prune", "limit", "workers", "device"),
+            **given(parsed, "keep", "keep_all"),
             **given(parsed, "attention", "top_sentences", "top_words", "min_confidence"),
         )
     if record is None:
@@ -80,7 +98,25 @@ def run(parser: Parser, arguments: list[str]) -> int:
     return DRIFTED if parsed.fail_on_drift and record["drift"]["found"] else 0
 
 
+def _check_is_folder(output: str) -> None:
+    """A folder of such a name that an earlier run has made carries on."""
+    if not (ending := _FILE_ENDING.search(output)):
+        return
+    from pipeline.output.folder import LEDGER, Folder
+
+    with contextlib.suppress(NotADirectoryError):
+        if Folder(os.path.expanduser(output)).has(LEDGER):
+            return
+    folder = shlex.quote(output[: ending.start()])
+    raise UsageError(
+        f"--output is a folder, not a file: label with --output {folder}, then write the file with "
+        f"`han export {folder} --to {shlex.quote(output)}`"
+    )
+
+
 def summary(record: dict[str, Any], output: str) -> Iterator[str]:
+    from pipeline.output.record import by_model
+
     counts, files = record["counts"], record["files"]
     if counts["units"]:
         rate = counts["read"] / max(record["seconds"], 1e-3)
@@ -92,8 +128,10 @@ def summary(record: dict[str, Any], output: str) -> Iterator[str]:
         yield "Nothing new to label"
     if earlier := files["listed"] - files["to_read"]:
         yield f"  Already done: {earlier:,} of {files['listed']:,} files"
-    if record["new_release_of_model"]:
-        yield f"  {record['model']} is a new model now: earlier rows stay, unless --relabel all"
+    if "limit" in record["settings"]:
+        yield "  A trial: the next run into this folder replaces these rows"
+    for name in record["new_releases"]:
+        yield f"  {name} is a new model now: earlier rows stay, unless --relabel all"
     if files["grown"]:
         yield f"  Grown, so only their new records were read: {files['grown']:,} files"
     if files["moved"]:
@@ -101,15 +139,19 @@ def summary(record: dict[str, Any], output: str) -> Iterator[str]:
     if alike := [f"{name} (like {old})" for name, old in files["maybe_moved_from"].items()]:
         names = _some(alike, files["maybe_moved"])
         yield f"  Labelled as new, being too small to prove a move: {names}"
-    if shares := [f"{name} {share:.1%}" for name, share in record["label_shares"].items()]:
-        yield f"  Labels: {_some(shares, len(shares))}"
-    if counts["abstained"]:
-        yield f"  Below --min_confidence, or with no known word: {counts['abstained']:,}"
+    for name, own in by_model(record).items():
+        yield from _of_model(own, f" ({name})" if name else "")
     if reasons := [f"{name} {n:,}" for name, n in record["rejected_by_reason"].items()]:
         yield f"  Rejected: {', '.join(reasons)}; see {output}/rejects"
+    if miscoded := record["miscoded"]["records"]:
+        yield (
+            f"  Not in {record['settings']['encoding']}: {miscoded:,} records, as in "
+            f"{next(iter(record['miscoded']['files']))}; label such files with --encoding and "
+            "--relabel all"
+        )
     if files["passed_over"]:
         names = _some(files["passed_over_names"], files["passed_over"])
-        yield f"  Passed over, having no known format: {names}"
+        yield f"  Passed over, as not data or of no known format: {names}"
     for source, detail in list(record["damaged_files"].items())[:_SHOWN]:
         yield f"  To be tried again: {source} ({detail})"
     for heading, new in ("Drift", True), ("As in earlier runs", False):
@@ -126,6 +168,16 @@ def summary(record: dict[str, Any], output: str) -> Iterator[str]:
     added, removed, total = (f"{rows[name]:,}" for name in ("added", "removed", "total"))
     yield f"  Rows: {added} added{found}, {removed} removed, {total} in all"
     yield f"  Output: {output}/labels"
+
+
+def _of_model(record: dict[str, Any], which: str) -> Iterator[str]:
+    if shares := [f"{name} {share:.1%}" for name, share in record["label_shares"].items()]:
+        yield f"  Labels{which}: {_some(shares, len(shares))}"
+    if abstained := record["counts"]["abstained"]:
+        yield f"  Below --min_confidence, or with no known word{which}: {abstained:,}"
+    if len(record["paths"]) > 1:
+        taken = [f"{count:,} on {path}" for path, count in record["paths"].items()]
+        yield f"  The workers differed{which}: {'; '.join(taken)}"
 
 
 def _some(names: list[str], total: int) -> str:

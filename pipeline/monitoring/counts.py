@@ -1,5 +1,6 @@
 """What a unit, a run or a whole folder read and wrote."""
 
+import functools
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -24,6 +25,19 @@ class Tally:
     labels: Counter[str] = field(default_factory=Counter)
     receipts: list[str] = field(default_factory=list)  # of the finished units, in the folder
     moments: np.ndarray = field(default_factory=lambda: np.zeros((len(MEANS), 3)))
+    models: dict[str, "Tally"] = field(default_factory=dict)  # by name, from `add_results`
+    paths: Counter[str] = field(default_factory=Counter)  # documents, by `Classifier.path`
+    miscoded: Counter[str] = field(default_factory=Counter)  # records, by source
+    damaged: dict[bytes, str] = field(default_factory=dict)  # a trial's files, which have no entry
+
+    def add_results(self, results: Mapping[str, pa.RecordBatch], paths: Mapping[str, str]) -> None:
+        """Each model's, for the same documents. One that any model left unlabelled abstained."""
+        for name, own in results.items():
+            (tally := self.models.setdefault(name, Tally())).add_labels(own)
+            tally.paths[paths[name]] += len(own)
+        unlabelled = functools.reduce(pc.or_, (one["label"].is_null() for one in results.values()))
+        count = len(unlabelled)
+        self.counts.update(read=count, labelled=count, abstained=unlabelled.true_count)
 
     def add_labels(self, rows: pa.RecordBatch | pa.Table) -> None:
         self.counts.update(read=len(rows), labelled=len(rows), abstained=rows["label"].null_count)
@@ -49,21 +63,55 @@ class Tally:
         return {
             "counts": {name: self.counts[name] for name in names},
             "rejected_by_reason": dict(self.reasons.most_common()),
+            **self._of_labels(),
+        }
+
+    def run_summary(self, models: Iterable[str]) -> dict[str, Any]:
+        """An only model's figures are at the top of the record, and several's under `models`."""
+        whole = {name: self.summary()[name] for name in ("counts", "rejected_by_reason")}
+        whole["miscoded"] = {
+            "records": self.miscoded.total(),
+            "files": dict(self.miscoded.most_common(NAMES_LISTED)),
+        }
+        each = {}
+        for name in models:
+            own = self.models.get(name, Tally())
+            counts = whole["counts"] | {"abstained": own.counts["abstained"]}
+            each[name] = {"counts": counts, **own._of_labels(), **own._of_paths()}
+        if list(each) == [""]:
+            return whole | each[""]
+        return whole | add_up(self.models.values())._of_paths() | {"models": each}
+
+    def _of_labels(self) -> dict[str, Any]:
+        return {
             "label_counts": dict(self.labels.most_common()),
             "label_shares": {label: self.share(label) for label, _ in self.labels.most_common()},
             **dict(zip(MEANS, map(describe, self.moments), strict=True)),
         }
 
+    def _of_paths(self) -> dict[str, Any]:
+        taken = dict(self.paths.most_common())
+        return {"paths": taken, **({"device": "; ".join(taken)} if taken else {})}
+
 
 def add_up(tallies: Iterable[Tally]) -> Tally:
     total = Tally()
     for tally in tallies:
-        total.counts.update(tally.counts)
-        total.reasons.update(tally.reasons)
-        total.labels.update(tally.labels)
-        total.receipts += tally.receipts
-        total.moments += tally.moments
+        _add(total, tally)
     return total
+
+
+def _add(total: Tally, tally: Tally) -> None:
+    total.counts.update(tally.counts)
+    total.reasons.update(tally.reasons)
+    total.labels.update(tally.labels)
+    total.paths.update(tally.paths)
+    total.miscoded.update(tally.miscoded)
+    total.damaged |= tally.damaged
+    total.receipts += tally.receipts
+    total.moments += tally.moments
+    for name, own in tally.models.items():
+        _add(total.models.setdefault(name, Tally()), own)
 
 
 def first_few(about: Mapping[bytes, str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -10,10 +11,11 @@ import pyarrow as pa
 
 from han_model.checkpoint import shipped_models
 from han_model.errors import Setting, UsageError
+from pipeline.formats import ReadOptions
 from pipeline.output.folder import LABELS, Folder
-from pipeline.output.inventory import load_ledger
-from pipeline.output.schema import SCORE, kept_fields
-from pipeline.planning.ledger import Ledger, State, options_of
+from pipeline.output.inventory import Stored, check_described, read_ledger
+from pipeline.output.schema import SCORE, columns_of
+from pipeline.planning.ledger import LIMIT, Ledger, by_name, options_of
 from pipeline.planning.listing import Listing, no_match
 from pipeline.planning.settings import Settings
 from pipeline.planning.tables import is_in
@@ -24,33 +26,49 @@ _FILES_LOOKED_UP = 1000  # a spread of the listing: one of them in the ledger is
 
 class Checked(NamedTuple):
     kept: pa.Schema
-    new_release: bool  # all that differs from the folder's settings is what a shipped model is
+    new_releases: list[str]  # shipped models, if what they are is all that has changed
+    stored: Stored
 
 
 def check_call(
-    folder: Folder, listing: Listing, settings: Settings, model: str, scored: bool, may_differ: bool
+    folder: Folder,
+    listing: Listing,
+    settings: Settings,
+    paths: Mapping[str, str],
+    scored: bool,
+    may_differ: bool,
 ) -> Checked:
-    """Refuses a wrong call. It only reads, so a refusal leaves the folder as it was."""
-    ledger = load_ledger(folder, may_differ)
+    """Refuses a wrong call. It only reads, so a refusal leaves the folder as it was.
+
+    `paths` are the models', by name, and `scored` is whether a model makes the column `score`.
+    """
+    stored = read_ledger(folder)
+    ledger, options = stored.ledger, settings.options
+    if settings.limit:
+        check_free_for_trial(folder, ledger)
+    if not may_differ:
+        check_described(folder, ledger)
     for wanted in listing.unmatched:
-        if not (ledger.run_id and _is_inbox(wanted, ledger)):
+        if settings.limit or not (ledger.run_id and _is_inbox(wanted, ledger)):
             raise no_match(wanted)
 
-    before, now = ledger.labelling, settings.labelling
-    known = {} if settings.overwrite else _kept_types(ledger, settings)
+    before, now = {} if LIMIT in ledger.labelling else ledger.labelling, settings.labelling
+    known = {} if settings.overwrite else _kept_types(ledger, options)
     # A call that has worked on one of these files is right, whatever has become of the file since.
-    proven = (
-        before == now and len(known) == len(settings.options.keep) and _knows_any(ledger, listing)
-    )
-    kept = (Listing() if proven else listing).check(settings.options, known=known)
+    proven = before == now and known.keys() >= options.kept_types().keys()
+    proven = proven and _knows_any(ledger, listing)
+    kept = (Listing() if proven else listing).check(options, known=known)
 
     if may_differ and not settings.overwrite:
-        _check_score_column(ledger, settings, scored)
+        _check_score_column(ledger, SCORE in kept.names, scored)
     differing = [name for name in before | now if before and before.get(name) != now.get(name)]
     if may_differ or not differing or not folder.units(LABELS):
-        return Checked(kept, new_release=False)
-    if differing == ["model"] and ledger.model == model and model in shipped_models():
-        return Checked(kept, new_release=True)
+        return Checked(kept, [], stored)
+    if differing == ["model"] and by_name(ledger.model) == paths:
+        old, new = by_name(before["model"]), by_name(now["model"])
+        changed = [path for name, path in paths.items() if old[name] != new[name]]
+        if set(changed) <= set(shipped_models()):
+            return Checked(kept, changed, stored)
     said = (f"{n} {json.dumps(before.get(n))}, not {json.dumps(now.get(n))}" for n in differing)
     raise UsageError(
         f"{folder.path} holds labels made with {'; '.join(said)}: repeat those settings, or use "
@@ -61,13 +79,24 @@ def check_call(
     )
 
 
-def _check_score_column(ledger: Ledger, settings: Settings, scored: bool) -> None:
+def check_free_for_trial(folder: Folder, ledger: Ledger) -> None:
+    """A trial's rows would double those of a full run, finished or not."""
+    trials = {unit for unit, output in ledger.outputs.items() if output.is_trial}
+    has_work = len(ledger.entries) or len(ledger.pending) or len(ledger.planned)
+    if has_work or folder.units(LABELS).keys() - trials:
+        raise UsageError(
+            f"{folder.path} holds a full run's work, which a trial would double: drop ",
+            Setting("limit"),
+            ", or choose another output folder",
+        )
+
+
+def _check_score_column(ledger: Ledger, keeps_score: bool, scored: bool) -> None:
     """It is a score model's own, or else a kept field's, and one folder cannot have both."""
-    names = _published_schema(ledger).names
-    was_kept = SCORE in options_of(ledger.labelling).kept_types() and f"input_{SCORE}" not in names
-    if SCORE in names and (
-        was_kept if scored else not was_kept and SCORE in settings.options.kept_types()
-    ):
+    schema, options = ledger.published_schema(), options_of(ledger.labelling)
+    was_kept = columns_of(schema).kept.get(SCORE) == SCORE
+    was_kept &= options.keep_all or SCORE in options.kept_types()
+    if SCORE in schema.names and (was_kept if scored else keeps_score and not was_kept):
         raise UsageError(
             f"the column {SCORE} would hold both a kept field and a model's scores: choose "
             "another output folder, or start afresh with ",
@@ -75,15 +104,10 @@ def _check_score_column(ledger: Ledger, settings: Settings, scored: bool) -> Non
         )
 
 
-def _published_schema(ledger: Ledger) -> pa.Schema:
-    """All the published files have the same."""
-    published = (one.schema for one in ledger.outputs.values() if one.state is State.PUBLISHED)
-    return next(published, pa.schema([]))
-
-
-def _kept_types(ledger: Ledger, settings: Settings) -> dict[str, pa.DataType]:
-    columns = kept_fields(schema := _published_schema(ledger))
-    fields = settings.options.kept_types().keys() & columns.keys()
+def _kept_types(ledger: Ledger, options: ReadOptions) -> dict[str, pa.DataType]:
+    columns = columns_of(schema := ledger.published_schema()).kept
+    wanted = options.kept_types().keys()
+    fields = (one for one in columns if options.keep_all or one in wanted)
     return {field: schema.field(columns[field]).type for field in fields}
 
 

@@ -1,13 +1,13 @@
 """A run's last step: old rows out, new rows in, its record, and the success marker."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pyarrow.compute as pc
 
 from pipeline.formats import REJECT_SCHEMA
-from pipeline.monitoring.drift import find_drift
+from pipeline.monitoring.drift import Profile
 from pipeline.output.adoption import FORMAT_1_DAMAGED
 from pipeline.output.files import WaitingParquet
 from pipeline.output.folder import (
@@ -23,7 +23,7 @@ from pipeline.output.folder import (
     waiting_name,
 )
 from pipeline.output.journal import Step, carry_out
-from pipeline.output.record import earlier_records, make_record
+from pipeline.output.record import earlier_records, make_record, with_drift
 from pipeline.output.rewrite import clashing, staying
 from pipeline.planning.ledger import Ledger, State
 from pipeline.planning.tables import with_column
@@ -37,19 +37,14 @@ def commit(
     folder: OwnedFolder,
     ledger: Ledger,
     overwrite: bool,
-    profile: dict[str, Any] | None,
+    profiles: Mapping[str, Profile | None],
     started: float,
 ) -> dict[str, Any]:
     """The ledger has been settled, and its outputs rewritten. No labels are read."""
     stays = staying(ledger)
     record = make_record(folder.run_id, ledger, stays, started)
-    model, earlier = (
-        record["settings"]["model"],
-        [] if overwrite else earlier_records(folder, folder.run_id),
-    )
-    record["drift"] = find_drift(
-        record, [r for r in earlier if r["settings"]["model"] == model], profile
-    )
+    earlier = [] if overwrite else earlier_records(folder, folder.run_id)
+    record = with_drift(record, earlier, profiles)
 
     old_out, new_in = _steps(folder, ledger, stays)
     if overwrite:

@@ -1,9 +1,11 @@
 """What a folder really holds: its ledger, set right by the files that are there."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from xxhash import xxh3_128_intdigest
 
 from han_model.errors import Setting, UsageError
 from pipeline.output.adoption import adopt
@@ -16,25 +18,44 @@ from pipeline.storage import in_parallel
 from pipeline.storage.store import StoreFault
 
 
+class Stored(NamedTuple):
+    ledger: Ledger
+    digest: int | None = None  # of its file
+
+
 def load_ledger(folder: Folder, or_start_again: bool) -> Ledger:
-    """Labels with no ledger were made with settings that are unknown, so the caller must say."""
+    ledger = read_ledger(folder).ledger
+    if not or_start_again:
+        check_described(folder, ledger)
+    return ledger
+
+
+def read_ledger(folder: Folder, seen: Stored | None = None) -> Stored:
+    """An empty one if it is missing or damaged. One that was `seen` is not parsed again."""
     try:
-        ledger = Ledger.from_bytes(folder.read(LEDGER))
+        digest = xxh3_128_intdigest(content := folder.read(LEDGER))
+        if seen and seen.digest == digest:
+            return seen
+        ledger = Ledger.from_bytes(content)
     except (UsageError, StoreFault, PermissionError):
         raise
-    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):  # missing, or damaged
-        ledger = Ledger()
-    if not (or_start_again or ledger.labelling or ledger.notes) and folder.units(LABELS):
+    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
+        return Stored(Ledger())
+    if ledger.labelling and not ledger.model:  # format 1 had it only in the records
+        for record in filter(None, folder.records(1).values()):
+            ledger = replace(ledger, model=record.get("model", ""))
+    return Stored(ledger, digest)
+
+
+def check_described(folder: Folder, ledger: Ledger) -> None:
+    """Labels with no ledger were made with settings that are unknown, so the caller must say."""
+    if not (ledger.labelling or ledger.notes) and folder.units(LABELS):
         raise UsageError(
             f"{folder.path} holds labels but no ledger that says how they were made: pass ",
             Setting("relabel", "all"),
             " to keep those of files that have gone, or ",
             Setting("overwrite", True),
         )
-    if ledger.labelling and not ledger.model:  # format 1 had it only in the records
-        for record in filter(None, folder.records(1).values()):
-            ledger = replace(ledger, model=record.get("model", ""))
-    return ledger
 
 
 def read_receipts(folder: Folder, names: list[str]) -> list[Ledger]:

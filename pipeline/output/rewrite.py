@@ -14,6 +14,7 @@ from pipeline.formats import REJECT_SCHEMA
 from pipeline.formats.values import printable
 from pipeline.output.files import WaitingParquet, batches_of, common_schema
 from pipeline.output.folder import LABELS, REJECTS, OwnedFolder, unit_file
+from pipeline.output.schema import are_alike
 from pipeline.planning.entries import from_table
 from pipeline.planning.ledger import Ledger, Output, State
 from pipeline.planning.tables import first_index, is_in, where
@@ -72,18 +73,20 @@ def clashing(entries: pa.Table) -> np.ndarray:
     return clashes
 
 
-def plan_rewrites(folder: OwnedFolder, ledger: Ledger) -> list[Rewrite]:
+def plan_rewrites(folder: OwnedFolder, ledger: Ledger, afresh: bool) -> list[Rewrite]:
+    """Unless the folder starts `afresh`, a kept field's column goes on under its name."""
     wanted, outputs, entries = staying(ledger), ledger.outputs, ledger.entries
     filled = [unit for unit in wanted if wanted[unit][0]] or list(wanted)[-1:]
-    schema = common_schema(
-        folder, {_location(LABELS, u, outputs[u]): outputs[u].schema for u in filled}
-    )
+    schemas = {_location(LABELS, unit, outputs[unit]): outputs[unit].schema for unit in filled}
+    schema = common_schema(folder, schemas, None if afresh else ledger.published_schema())
+    distinct = {id(output.schema): output.schema for output in outputs.values()}
+    unlike = {key for key, one in distinct.items() if not are_alike(one, schema)}
     clashes = clashing(entries)
     units = set(entries["unit"].filter(clashes).to_pylist())
     units |= {
         u
         for u in wanted
-        if (outputs[u].rows, outputs[u].rejects) != wanted[u] or outputs[u].schema != schema
+        if (outputs[u].rows, outputs[u].rejects) != wanted[u] or id(outputs[u].schema) in unlike
     }
 
     shares: dict[str, dict[str, _Share]] = defaultdict(dict)
@@ -134,7 +137,7 @@ def rewrite(task: Rewrite, folder: OwnedFolder) -> tuple[str, Output]:
 
     folder.check_owner()
     waiting, size = dict(output.waiting), output.size
-    if renamed or output.rows != task.rows or output.schema != task.schema:
+    if renamed or output.rows != task.rows or not are_alike(output.schema, task.schema):
         labels, size = copy(LABELS, task.schema, first_rows)
         if labels.rows != task.rows:
             raise RuntimeError(

@@ -9,7 +9,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,20 +18,22 @@ import pyarrow.compute as pc
 
 from pipeline.formats.extents import Extent
 from pipeline.monitoring.counts import Tally, first_few
+from pipeline.monitoring.drift import Profile
 from pipeline.output import journal
 from pipeline.output.commit import commit
 from pipeline.output.folder import LEDGER, RUNS, SUCCESS, WAITING, OwnedFolder, waiting_name
-from pipeline.output.inventory import load_ledger, read_receipts, take_stock
+from pipeline.output.inventory import Stored, read_ledger, read_receipts, take_stock
 from pipeline.output.rewrite import Rewrite, plan_rewrites, rewrite
 from pipeline.planning.changes import Changes, Comparisons
 from pipeline.planning.comparing import Comparison, compare, still_holds
 from pipeline.planning.diff import plan
 from pipeline.planning.entries import Entry, contents_of, from_table
-from pipeline.planning.ledger import Ledger, Output
+from pipeline.planning.ledger import Ledger, Output, by_name
 from pipeline.planning.listing import Listing
 from pipeline.planning.replacing import settle
 from pipeline.planning.settings import Settings
 from pipeline.planning.tables import is_in, where, with_column
+from pipeline.planning.trial import trial_unit
 from pipeline.planning.units import Unit, units_of
 from pipeline.storage import in_parallel, write_bytes
 
@@ -44,18 +46,21 @@ class Run:
 
     folder: OwnedFolder
     settings: Settings
-    profile: dict[str, Any] | None = None  # the model's output on its validation data
+    # Each model's output on its validation data.
+    profiles: Mapping[str, Profile | None] = field(default_factory=dict)
     started: float = field(default_factory=time.time)
 
-    def begin(self) -> Ledger:
+    def begin(self, seen: Stored | None = None) -> Ledger:
         """Take the folder, and pick up whatever an earlier run left."""
         self.folder.take()
         journal.finish_earlier(self.folder)
-        return take_stock(self.folder, load_ledger(self.folder, or_start_again=True))
+        return take_stock(self.folder, read_ledger(self.folder, seen).ledger)
 
     def hand_over(self, ledger: Ledger, listing: Listing) -> None:
         """Leave for the workers what the launcher has found."""
         write_bytes(self.folder / self._own("listing"), listing.to_bytes())
+        if self.settings.limit:  # which needs no plan
+            ledger = _noting(ledger, {"to_read": len(listing.files), "grown": 0, "moved": 0}, {})
         self._save(replace(ledger, run_id=self.folder.run_id))
 
     def suspects(self) -> Iterator[list[Entry]]:
@@ -78,46 +83,47 @@ class Run:
     def plan(self, compared: Iterable[str]) -> Iterator[Unit]:
         if not (ledger := self._ledger()):
             return
+        if self.settings.limit:
+            yield trial_unit(self._listing(), self.settings)
+            return
         if "to_read" not in ledger.notes["files"]:  # a retry must give the same units
             comparisons = {
                 os.fsencode(source): Comparison(heads, matches, whole and Extent(*whole))
                 for name in compared
                 for source, (heads, matches, whole) in json.loads(self.folder.read(name)).items()
             }
-            self._save(ledger := self.planned(ledger, self._listing(), comparisons))
+            changes = Changes(listing := self._listing(), ledger, self.settings)
+            self._save(ledger := self.planned(ledger, listing, changes, comparisons))
         yield from units_of(self._own_pieces(ledger))
 
-    def planned(self, ledger: Ledger, listing: Listing, comparisons: Comparisons) -> Ledger:
+    def planned(
+        self, ledger: Ledger, listing: Listing, changes: Changes, comparisons: Comparisons
+    ) -> Ledger:
         if comparisons:  # the store is asked only about files whose content has turned up elsewhere
-            changes = Changes(listing, ledger, self.settings)
             sure, doubtful = changes.moves(comparisons)
             left = {*(content.source for content in sure.values()), *doubtful.values()}
             listing = replace(
                 listing, gone=listing.gone | listing.find_gone(left - changes.changed)
             )
-        ledger, counts, doubts = plan(listing, ledger, self.settings, comparisons)
-        alike = first_few({source: os.fsdecode(like) for source, like in doubts.items()})
-        files = {
-            **ledger.notes["files"],
-            **counts,
-            "maybe_moved": len(doubts),
-            "maybe_moved_from": alike,
-        }
-        return replace(ledger, notes={**ledger.notes, "files": files})
+        return _noting(*plan(listing, ledger, self.settings, comparisons, changes))
 
     def settle(self, tally: Tally) -> list[Rewrite]:
         if not (ledger := self._ledger()):
             return []
         if "counts" not in ledger.notes:
             self._save(ledger := self.settled(ledger, self._listing(), tally))
-        return plan_rewrites(self.folder, ledger)
+        return self.rewrites(ledger)
+
+    def rewrites(self, settled: Ledger) -> list[Rewrite]:
+        return plan_rewrites(self.folder, settled, self.settings.overwrite)
 
     def settled(self, ledger: Ledger, listing: Listing, tally: Tally) -> Ledger:
         ledger = ledger.with_receipts(read_receipts(self.folder, sorted(tally.receipts)))
         if len(self._own_pieces(ledger)):
             raise RuntimeError("a unit that was planned did not finish: run the job again")
         ledger, faults = settle(self._verified(ledger), listing, self.settings)
-        named = {"damaged_files": first_few(faults), **tally.summary()}
+        summary = tally.run_summary(by_name(self.settings.labelling["model"]))
+        named = {"damaged_files": first_few(tally.damaged | faults), **summary}
         return replace(ledger, notes={**ledger.notes, **named})
 
     def rewrite(self, task: Rewrite) -> tuple[str, Output]:
@@ -131,7 +137,7 @@ class Run:
 
     def committed(self, ledger: Ledger, rewritten: Iterable[tuple[str, Output]]) -> dict[str, Any]:
         ledger = replace(ledger, outputs=ledger.outputs | dict(rewritten))
-        return commit(self.folder, ledger, self.settings.overwrite, self.profile, self.started)
+        return commit(self.folder, ledger, self.settings.overwrite, self.profiles, self.started)
 
     def record(self) -> dict[str, Any]:
         return dict(json.loads(self.folder.read(f"{RUNS}/{self.folder.run_id}.json")))
@@ -173,3 +179,14 @@ class Run:
 
     def _own(self, name: str) -> str:
         return f"{WAITING}/{self.folder.run_id}.{name}"
+
+
+def _noting(ledger: Ledger, counts: dict[str, int], doubts: dict[bytes, bytes]) -> Ledger:
+    alike = first_few({source: os.fsdecode(like) for source, like in doubts.items()})
+    files = {
+        **ledger.notes["files"],
+        **counts,
+        "maybe_moved": len(doubts),
+        "maybe_moved_from": alike,
+    }
+    return replace(ledger, notes={**ledger.notes, "files": files})

@@ -7,7 +7,6 @@ from han_model.errors import Setting, UsageError
 from pipeline.monitoring.counts import Tally
 from pipeline.output.folder import JOURNALS, LABELS, LOCK, Folder, OwnedFolder, run_of_waiting
 from pipeline.output.inventory import read_receipts
-from pipeline.output.rewrite import plan_rewrites
 from pipeline.output.run import Run
 from pipeline.planning.entries import to_table
 from pipeline.planning.ledger import State, options_of
@@ -42,4 +41,4 @@ def commit_unplanned(tally: Tally, folder: Folder, overwrite: bool) -> dict[str,
         notes = {"settings": labelling, "files": {}}
         ledger = replace(ledger, entries=entries, pending=none, planned=none, notes=notes)
         ledger = run.settled(ledger, Listing(), tally)
-        return run.committed(ledger, map(run.rewrite, plan_rewrites(owned, ledger)))
+        return run.committed(ledger, map(run.rewrite, run.rewrites(ledger)))

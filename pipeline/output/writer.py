@@ -1,7 +1,10 @@
 """Writing a unit's files, and the receipt that says what they hold."""
 
+import itertools
 import os
 from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +17,7 @@ from pipeline.monitoring.counts import Tally, frequencies
 from pipeline.output.files import WaitingParquet, batches_of, common_schema
 from pipeline.output.folder import LABELS, REJECTS, Folder, run_of, waiting_name
 from pipeline.output.schema import label_rows
-from pipeline.planning.entries import Entry, to_table
+from pipeline.planning.entries import ENTRY_SCHEMA
 from pipeline.planning.ledger import Labelling, Ledger, Output, State
 
 RECEIPT = "receipt"
@@ -31,9 +34,12 @@ class UnitWriter:
         self._damaged: dict[str, str] = {}
         self._counts = {name: Counter[str]() for name in _COUNTS}  # by source
 
-    def write(self, records: Records, results: pa.RecordBatch) -> None:
+    def write(
+        self, records: Records, results: Mapping[str, pa.RecordBatch], paths: Mapping[str, str]
+    ) -> None:
+        """`results` and the `paths` that computed them are by the models' names."""
         rows, rejects = label_rows(records, results), records.rejects
-        if not self._labels or self._labels[-1].schema != rows.schema:
+        if not self._labels or not self._labels[-1].schema.equals(rows.schema, True):
             if self._labels:
                 self._labels[-1].close()
             self._labels.append(WaitingParquet(self._folder, self._run_id, rows.schema))
@@ -43,14 +49,15 @@ class UnitWriter:
                 self._folder, self._run_id, REJECT_SCHEMA
             )
             self._rejects.write(rejects)
-        self._tally.add_labels(rows)
+        self._tally.add_results(results, paths)
         self._tally.add_rejects(rejects["reason"])
+        self._tally.miscoded.update(records.miscoded)
         self._extents |= records.extents
         self._damaged |= records.damaged
         self._count("rows", rows["source"], records.positions, records)
         self._count("rejects", rejects["source"], rejects["position"], records)
 
-    def finish(self, entries: list[Entry], labelling: Labelling) -> Tally:
+    def finish(self, entries: pa.Table, changed: Collection[str], labelling: Labelling) -> Tally:
         """The receipt goes last, and appears whole: it is the sign that the unit is done."""
         folder, size = self._folder, self._labels[-1].close()
         if len(parts := list(self._labels)) > 1:
@@ -65,9 +72,11 @@ class UnitWriter:
             waiting[REJECTS] = self._rejects.name
         counts = labels.rows, self._tally.counts["rejected"]
         output = Output(State.WAITING, labelling, labels.schema, size, *counts, waiting)
-        receipt = Ledger(
-            outputs={self._unit: output}, pending=to_table(map(self._completed, entries))
-        )
+        if output.is_trial:
+            receipt = Ledger(outputs={self._unit: output._replace(foreign=True)})
+            self._tally.damaged = {os.fsencode(name): why for name, why in self._damaged.items()}
+        else:
+            receipt = Ledger(outputs={self._unit: output}, pending=self._as_read(entries, changed))
         self._labels, self._rejects = [], None  # from here on they may be a receipt's
         folder.put(name := waiting_name(self._run_id, RECEIPT), receipt.to_bytes())
         self._tally.counts["units"] = 1
@@ -92,10 +101,23 @@ class UnitWriter:
             )
             self._counts[f"open_{name}"].update(frequencies(sources.filter(is_open)))
 
-    def _completed(self, entry: Entry) -> Entry:
-        source = os.fsdecode(entry.source)
-        extent, damage, name = self._extents[source], self._damaged.get(source), printable(source)
-        if damage and extent.stop <= max(extent.start, entry.offset):  # it got nowhere
-            extent = extent._replace(start=entry.offset, stop=entry.offset, settled=entry.offset)
-        counts = [of.get(name, 0) for of in self._counts.values()]
-        return entry.as_read(extent, counts, damage)
+    def _as_read(self, entries: pa.Table, changed: Collection[str]) -> pa.Table:
+        """The planned entries with what was found, a column at a time: there may be very many."""
+        sources = list(map(os.fsdecode, entries["source"].to_pylist()))
+        extents = list(map(self._extents.__getitem__, sources))
+        damage = list(map(self._damaged.get, sources))
+        for row in itertools.compress(itertools.count(), damage):
+            extent, offset = extents[row], entries["offset"][row].as_py()
+            if extent.stop <= max(extent.start, offset):  # it got nowhere
+                extents[row] = extent._replace(start=offset, stop=offset, settled=offset)
+        names = list(map(printable, sources))
+        found: dict[str, Any] = dict(zip(Extent._fields, zip(*extents, strict=True), strict=False))
+        for count, by_source in self._counts.items():
+            found[count] = list(map(by_source.get, names, itertools.repeat(0)))
+        found |= {"damage": damage, "changed": list(map(changed.__contains__, sources))}
+        columns = {
+            name: pa.array(one, ENTRY_SCHEMA.field(name).type) for name, one in found.items()
+        }
+        unsure = pc.or_(columns["changed"], columns["damage"].is_valid())
+        columns["version"] = pc.if_else(unsure, None, entries["version"])
+        return pa.table([columns.get(n, entries[n]) for n in ENTRY_SCHEMA.names], ENTRY_SCHEMA)

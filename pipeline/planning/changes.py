@@ -14,12 +14,14 @@ from pipeline.planning.entries import (
     contents_of,
     from_table,
     to_table,
+    with_defaults,
 )
 from pipeline.planning.ledger import Ledger
 from pipeline.planning.listing import Listing
 from pipeline.planning.moves import Moves, find_moves
 from pipeline.planning.settings import Settings
 from pipeline.planning.tables import first_index, is_in, take, where
+from pipeline.planning.units import text_bytes
 
 Comparisons = Mapping[bytes, Comparison]
 
@@ -53,6 +55,11 @@ class Changes:
 
     def __bool__(self) -> bool:
         return bool(len(self.new) or self.files)
+
+    def work(self) -> float:
+        """In bytes of text, at most: a file that has changed may only have moved or grown."""
+        tables = with_defaults(self.new), to_table(self.files.values())
+        return sum(text_bytes(files, self._options) for files in tables)
 
     def needs_redoing(self, content: Content) -> bool:
         return any(entry.unit in self._redone for entry in content.entries)

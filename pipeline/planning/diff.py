@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from pipeline.formats.fields import partition_values
 from pipeline.formats.options import ReadOptions, known_layout, layout
 from pipeline.formats.streams import split_rule
 from pipeline.planning.changes import Changes, Comparisons
@@ -34,9 +35,15 @@ class Plan(NamedTuple):
     doubts: dict[bytes, bytes]  # a file that is labelled as new, and the one that it is like
 
 
-def plan(listing: Listing, ledger: Ledger, settings: Settings, comparisons: Comparisons) -> Plan:
+def plan(
+    listing: Listing,
+    ledger: Ledger,
+    settings: Settings,
+    comparisons: Comparisons,
+    changes: Changes | None = None,
+) -> Plan:
     """`comparisons` are those of `Changes.suspects`. No entry leaves here unless it is replaced."""
-    changes = Changes(listing, ledger, settings)
+    changes = Changes(listing, ledger, settings) if changes is None else changes
     moves = changes.moves(comparisons, listing.gone)
     has_moved = is_in(changes.new["source"], moves.sure)
     files = changes.files | {one.source: one for one in from_table(where(changes.new, has_moved))}
@@ -47,9 +54,10 @@ def plan(listing: Listing, ledger: Ledger, settings: Settings, comparisons: Comp
     for source, file in files.items():
         content, found = contents.get(source), comparisons.get(source, _NO_MATCH)
         kept = content.entries if content else []
-        if content and (
-            changes.needs_redoing(content) or not _is_read_alike(content, settings.options)
-        ):
+        if content and not _is_read_alike(content, settings.options):
+            # Without a version it does not pass for done, should this run be killed.
+            content, kept = None, [entry._replace(version=None) for entry in kept]
+        elif content and changes.needs_redoing(content):
             content = None  # it is only there to be replaced
         scan = half_done.get(source)
         if scan and (content or not scan.offset) and _resumes(scan, file, ledger, settings):
@@ -121,9 +129,16 @@ def _after_moves(
 
 
 def _is_read_alike(content: Content, options: ReadOptions) -> bool:
-    """A new name may give another format, and with it other records."""
+    """A new name may give another format, and a new folder other partition values to keep."""
+
+    def reading(name: str) -> object:
+        values = partition_values(name).items()
+        read = {one for one in values if options.keep_all or one[0] in fields}
+        return (how := layout(name, options)) and (how.format, frozenset(read))
+
+    fields = options.names(options.kept_types())
     names = {name for one in content.entries for name in (one.source, one.labelled_as) if name}
-    return len({how.format for name in names if (how := layout(os.fsdecode(name), options))}) < 2
+    return len({reading(os.fsdecode(name)) for name in names} - {None}) < 2
 
 
 def _resumes(scan: Scan, file: Entry, ledger: Ledger, settings: Settings) -> bool:

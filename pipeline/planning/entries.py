@@ -7,7 +7,7 @@ where the last one settled. A scan has one or more parts, and each part is an `E
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,8 +16,10 @@ from xxhash import xxh3_64_hexdigest
 
 from pipeline.formats import Piece
 from pipeline.formats.digests import Span
-from pipeline.formats.extents import Extent
 from pipeline.planning.tables import CHUNK_ROWS
+
+_OF_A_PIECE = ["source", "size", "part", "parts", "offset", "gzip_encoded"]
+_PIECES_AT_ONCE = 1000
 
 
 class Entry(NamedTuple):
@@ -49,12 +51,6 @@ class Entry(NamedTuple):
     cut: bool = False  # a later scan has read the open records again
     labelled_as: bytes | None = None  # the `source` in the rows, if the file has moved
 
-    def as_read(self, extent: Extent, counts: list[int], damage: str | None) -> "Entry":
-        """`counts` are from `rows` on. For a million small files, `_replace` would be too slow."""
-        planned = self[: self._fields.index("start")]
-        entry = Entry(*planned, *extent, *counts, damage, self.changed)  # type: ignore[arg-type,call-arg]
-        return entry._replace(version=None) if damage or self.changed else entry
-
     def piece(self) -> Piece:
         source = os.fsdecode(self.source)
         return Piece(source, self.size, self.part, self.parts, self.offset, self.gzip_encoded)
@@ -81,6 +77,13 @@ def to_table(entries: Iterable[Entry]) -> pa.Table:
 def from_table(table: pa.Table) -> list[Entry]:
     """The table may have only the first of the columns."""
     return list(map(Entry, *(column.to_pylist() for column in table.columns)))
+
+
+def pieces_of(table: pa.Table) -> Iterator[Piece]:
+    """Like each entry's `piece`, without the cost of making the entries."""
+    for batch in table.select(_OF_A_PIECE).to_batches(_PIECES_AT_ONCE):
+        sources, *rest = (column.to_pylist() for column in batch.columns)
+        yield from map(Piece, map(os.fsdecode, sources), *rest)
 
 
 def with_defaults(table: pa.Table) -> pa.Table:

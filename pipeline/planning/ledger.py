@@ -3,6 +3,7 @@
 import base64
 import enum
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -16,8 +17,9 @@ from pipeline.planning.tables import from_parquet, is_in, to_parquet, where, wit
 
 FORMAT_VERSION = 2
 
-# All that decides what a row holds: the model's hash, and the options for reading and summarising.
+# All that decides what a row holds: the models' hashes, and the reading and summarising options.
 Labelling = dict[str, Any]
+LIMIT = "limit"  # only a trial's labelling has it
 # Any other option is left out at its default, so that adding one changes no folder's labelling.
 _ALWAYS_STATED = frozenset(
     "text_fields id_field keep format encoding max_document_bytes "  # noqa: SIM905
@@ -25,15 +27,25 @@ _ALWAYS_STATED = frozenset(
 )
 
 
-def labelling_of(model: str | dict[str, str], *options: Any) -> Labelling:
-    """`model` is a hash, or several by name. `options` are dataclasses."""
+def labelling_of(hashes: Mapping[str, str], *options: Any, limit: int | None = None) -> Labelling:
+    """`hashes` are the models', by name. `options` are dataclasses."""
     values = {
         option.name: getattr(one, option.name)
         for one in options
         for option in fields(one)
         if option.name in _ALWAYS_STATED or getattr(one, option.name) != option.default
     }
-    return dict(json.loads(json.dumps({"model": model, **values})))  # as a ledger gives it back
+    labelling = {"model": as_stored(hashes), **values, **({LIMIT: limit} if limit else {})}
+    return dict(json.loads(json.dumps(labelling)))  # as a ledger gives it back
+
+
+def as_stored(named: Mapping[str, str]) -> str | dict[str, str]:
+    """The hash or the path of an only model stands by itself."""
+    return named[""] if list(named) == [""] else dict(named)
+
+
+def by_name(stored: str | dict[str, str]) -> dict[str, str]:
+    return {"": stored} if isinstance(stored, str) else stored
 
 
 def options_of(labelling: Labelling) -> ReadOptions:
@@ -63,6 +75,10 @@ class Output(NamedTuple):
     waiting: dict[str, str] = {}  # noqa: RUF012
     foreign: bool = False  # then it has no entries, and no input's rows replace its own
 
+    @property
+    def is_trial(self) -> bool:
+        return LIMIT in self.labelling
+
 
 @dataclass(frozen=True)
 class Ledger:
@@ -70,7 +86,7 @@ class Ledger:
 
     run_id: str = ""  # the last run that has planned or committed
     labelling: Labelling = field(default_factory=dict)  # these three are as of the last commit
-    model: str = ""
+    model: str | dict[str, str] = ""  # its path, or several by name
     rows: int = 0
     outputs: dict[str, Output] = field(default_factory=dict)  # by unit
     entries: pa.Table = field(default_factory=ENTRY_SCHEMA.empty_table)
@@ -78,6 +94,11 @@ class Ledger:
     pending: pa.Table = field(default_factory=ENTRY_SCHEMA.empty_table)
     planned: pa.Table = field(default_factory=ENTRY_SCHEMA.empty_table)
     notes: dict[str, Any] = field(default_factory=dict)  # the run's record, so far
+
+    def published_schema(self) -> pa.Schema:
+        """All the published files have the same. A trial's is no precedent."""
+        outputs = (one for one in self.outputs.values() if not one.is_trial)
+        return next((one.schema for one in outputs if one.state is State.PUBLISHED), pa.schema([]))
 
     def with_receipts(self, receipts: list["Ledger"]) -> "Ledger":
         """A receipt is the ledger of one finished unit. Of two tries at a unit, one counts."""
@@ -93,12 +114,13 @@ class Ledger:
 
     def to_bytes(self) -> bytes:
         # Thousands of outputs share a few schemas and labellings.
-        kinds: list[tuple[Labelling, pa.Schema]] = []
+        kinds: list[tuple[Labelling, bytes]] = []
         outputs = {}
         for unit, (state, labelling, schema, *rest) in self.outputs.items():
-            if (labelling, schema) not in kinds:
-                kinds.append((labelling, schema))
-            outputs[unit] = [state, kinds.index((labelling, schema)), *rest]
+            kind = labelling, schema.serialize().to_pybytes()  # with its fields' metadata
+            if kind not in kinds:
+                kinds.append(kind)
+            outputs[unit] = [state, kinds.index(kind), *rest]
         tables = [self.entries, self.pending, self.planned]
         about = {
             "format_version": FORMAT_VERSION,
@@ -106,9 +128,7 @@ class Ledger:
                 name: getattr(self, name)
                 for name in ("run_id", "labelling", "model", "rows", "notes")
             },
-            "kinds": [
-                (one, base64.b64encode(schema.serialize()).decode()) for one, schema in kinds
-            ],
+            "kinds": [(one, base64.b64encode(schema).decode()) for one, schema in kinds],
             "outputs": outputs,
             "lengths": list(map(len, tables)),
         }

@@ -74,7 +74,11 @@ def settle(ledger: Ledger, listing: Listing, settings: Settings) -> Settled:
         leaving |= is_in(entries["unit"], old) & ~is_in(entries["source"], faults)
         for path in listing.unreadable:
             leaving &= ~pc.starts_with(entries["source"], os.fsencode(f"{path}/")).to_numpy()
-        outputs = {unit: output._replace(foreign=False) for unit, output in outputs.items()}
+    outputs = outputs | {
+        unit: output._replace(foreign=False)  # and with no entries, it leaves
+        for unit, output in outputs.items()
+        if (settings.overwrite or output.is_trial) and not unit.startswith(settings.run_id)
+    }
     entries, none = where(entries, ~leaving), to_table([])
     ledger = replace(ledger, outputs=outputs, entries=entries, pending=none, planned=none)
     return Settled(ledger, faults)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pipeline.formats import ReadOptions
-from pipeline.planning.ledger import Labelling, Output, State
+from pipeline.planning.ledger import LIMIT, Labelling, Output, State
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,11 @@ class Settings:
     relabel_all: bool = False
     overwrite: bool = False
     prune: bool = False
+
+    @property
+    def limit(self) -> int | None:
+        """The records that a trial reads."""
+        return self.labelling.get(LIMIT)
 
     def redoes(self, output: Output) -> bool:
         """Whether these rows must be made again, even from a file that has not changed."""

@@ -43,6 +43,19 @@ def from_parquet(content: bytes) -> tuple[pa.Table, dict[str, Any]]:
     return table.replace_schema_metadata(), json.loads(schema.metadata[b"han"])
 
 
+def to_stream(table: pa.Table) -> bytes:
+    """A pickled slice would hold the whole of its parent."""
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
+        stream.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def from_stream(content: bytes) -> pa.Table:
+    return pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
 def first_index(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
     """Where each value first occurs, or -1. One hash table of all would be thrice their size."""
     found = np.full(len(values), -1, np.int32)

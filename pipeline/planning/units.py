@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.options import ReadOptions, known_layout
-from pipeline.planning.entries import Entry, from_table
-from pipeline.planning.tables import take, with_column
+from pipeline.planning.tables import from_stream, take, to_stream, with_column
 from pipeline.storage import is_local
 
 # In bytes of text. The largest is some twenty seconds of work, which is all that a kill can lose.
@@ -23,8 +22,17 @@ _GZIP_EXPANSION = 3
 @dataclass(frozen=True)
 class Unit:
     key: str
-    entries: list[Entry]
-    run_bytes: float  # of all the run's units together
+    packed: bytes  # its entries, as Arrow's stream: there may be a quarter of a million
+    run_work: float  # of all the run's units together, in stored bytes, or in a trial's records
+    limit: int | None = None
+
+    @classmethod
+    def of(cls, key: str, entries: pa.Table, run_work: float, limit: int | None = None) -> "Unit":
+        return cls(key, to_stream(entries), run_work, limit)
+
+    @property
+    def entries(self) -> pa.Table:
+        return from_stream(self.packed)
 
 
 def plan_units(
@@ -52,11 +60,15 @@ def plan_units(
     return with_column(take(pieces, order), "unit", keys.take(rank[units][order]))
 
 
+def text_bytes(files: pa.Table, options: ReadOptions) -> float:
+    """About how much work these files are."""
+    return float(_weigh(files, options, 1)[0].sum())
+
+
 def units_of(plan: pa.Table) -> Iterator[Unit]:
     start, run_bytes = 0, max(np.sum(plan["size"].to_numpy() / plan["parts"].to_numpy()), 1)
     for count in pc.value_counts(plan["unit"]).field("counts").to_pylist():
-        entries = from_table(plan.slice(start, count))
-        yield Unit(entries[0].unit, entries, run_bytes)
+        yield Unit.of(plan["unit"][start].as_py(), plan.slice(start, count), run_bytes)
         start += count
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
+from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions, Records
-from pipeline.planning.ledger import Labelling
+from pipeline.planning.ledger import Labelling, labelling_of
 from pipeline.planning.units import Unit
 
 
@@ -16,13 +17,21 @@ from pipeline.planning.units import Unit
 class DocumentBatch:
     """About a megabyte of one unit's records. A unit's batches travel together, in order."""
 
-    unit: Unit  # on the last batch, its entries say what became of each file
+    unit: Unit  # only on the last batch does it have its entries
     index: int
     last: bool
     records: Records
     options: ReadOptions
-    results: pa.RecordBatch | None = None  # from `model` to `unknown_share`, once classified
-    labelling: Labelling = field(default_factory=dict)
+    changed: frozenset[str] = frozenset()  # on the last batch, the files that were not as listed
+    # Once classified, by each model's name: its columns from `model` on, its hash and its path.
+    results: dict[str, pa.RecordBatch] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
+    summary: SummaryOptions = field(default_factory=SummaryOptions)
+
+    @property
+    def labelling(self) -> Labelling:
+        return labelling_of(self.hashes, self.options, self.summary, limit=self.unit.limit)
 
     @property
     def nbytes(self) -> int:

@@ -1,8 +1,8 @@
 """Files to batches of documents."""
 
-import contextlib
+import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -13,12 +13,14 @@ from han_model.errors import UsageError
 from han_model.runtime.threads import usable_cores
 from pipeline.formats import ReadOptions, read_pieces
 from pipeline.formats.options import layout
+from pipeline.formats.records import Collector
 from pipeline.output.folder import new_run_id
 from pipeline.planning.diff import plan
-from pipeline.planning.entries import FILES_SCHEMA, Entry, to_table
+from pipeline.planning.entries import FILES_SCHEMA, Entry, pieces_of, to_table
 from pipeline.planning.ledger import Ledger
 from pipeline.planning.listing import Paths, as_paths, list_inputs
 from pipeline.planning.settings import Settings
+from pipeline.planning.trial import first_records
 from pipeline.planning.units import Unit, units_of
 from pipeline.stages.batch import DocumentBatch
 from pipeline.storage import store_for
@@ -66,26 +68,38 @@ def _plan(_: bytes, inputs: list[str], options: ReadOptions) -> Iterator[Unit]:
 
 
 def read_unit(unit: Unit, options: ReadOptions, kept: pa.Schema) -> Iterator[DocumentBatch]:
-    pieces, versions = [entry.piece() for entry in unit.entries], dict[str, str]()
-
-    @contextlib.contextmanager
-    def noting_version(source: str) -> Iterator[BinaryIO]:
-        with opener(source) as file:
-            try:
-                yield file
-            finally:
-                versions[source] = store_for(source).version(file)
-
-    with opening_ahead(piece.source for piece in pieces) as opener:
-        batches = read_pieces(pieces, noting_version, options, kept)
-        index, records = 0, next(batches)
+    entries, changed, header = unit.entries, set[str](), replace(unit, packed=b"")
+    sources = entries["source"].to_pylist()
+    names = list(map(os.fsdecode, sources))
+    listed = dict(zip(names, entries["version"].to_pylist(), strict=True))
+    with opening_ahead(names) as opener:
+        noting = functools.partial(_NotingChange, opener, listed, changed)
+        read = read_pieces(pieces_of(entries), noting, options, kept)
+        batches = first_records(read, unit.limit, sources) if unit.limit else read
+        index, records = 0, next(batches, None) or Collector(options, kept).take()
         for following in batches:
-            yield DocumentBatch(replace(unit, entries=[]), index, False, records, options)
+            yield DocumentBatch(header, index, False, records, options)
             index, records = index + 1, following
-    entries = [
-        entry
-        if versions.get(piece.source, entry.version) == entry.version
-        else entry._replace(changed=True)
-        for entry, piece in zip(unit.entries, pieces, strict=True)
-    ]
-    yield DocumentBatch(replace(unit, entries=entries), index, True, records, options)
+    yield DocumentBatch(unit, index, True, records, options, frozenset(changed))
+
+
+class _NotingChange:
+    """An open file. If in the end it is not of the `listed` version, it is added to `changed`."""
+
+    def __init__(
+        self,
+        opener: Callable[[str], BinaryIO],
+        listed: dict[str, str | None],
+        changed: set[str],
+        source: str,
+    ) -> None:
+        self._source, self._version, self._changed = source, listed[source], changed
+        self._file = opener(source)
+
+    def __enter__(self) -> BinaryIO:
+        return self._file
+
+    def __exit__(self, *_: object) -> None:
+        with self._file:
+            if store_for(self._source).version(self._file) != self._version:
+                self._changed.add(self._source)

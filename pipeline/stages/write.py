@@ -58,7 +58,7 @@ class _Write(beam.DoFn):
         self._expected = ("", 0)
 
     def process(self, batch: DocumentBatch) -> Iterator[Tally]:
-        if not isinstance(batch, DocumentBatch) or batch.results is None:
+        if not isinstance(batch, DocumentBatch) or not batch.results:
             raise TypeError(_NOT_BATCHES)
         unit = batch.unit.key
         if self._writer is None:
@@ -66,11 +66,12 @@ class _Write(beam.DoFn):
         if (unit, batch.index) != self._expected:
             raise RuntimeError(_SEPARATED)
         self._expected = (unit, batch.index + 1)
-        self._writer.write(batch.records, batch.results)
+        self._writer.write(batch.records, batch.results, batch.paths)
         records = len(batch.records.documents) + len(batch.records.rejects)
-        progress.report(batch.records.progress / batch.unit.run_bytes, records)
+        progress.report(batch.records.progress / batch.unit.run_work, records)
         if batch.last:
-            tally, self._writer = self._writer.finish(batch.unit.entries, batch.labelling), None
+            tally = self._writer.finish(batch.unit.entries, batch.changed, batch.labelling)
+            self._writer = None
             reasons = {f"rejected_{reason}": count for reason, count in tally.reasons.items()}
             for name, count in {**tally.counts, **reasons}.items():
                 Metrics.counter(METRICS_NAMESPACE, name).inc(count)

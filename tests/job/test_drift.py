@@ -97,7 +97,7 @@ def test_only_the_latest_records_are_read_and_a_damaged_one_is_passed_over(tmp_p
     (tmp_path / "runs").mkdir()
     names = [f"20260101T{n:06}Z-00000000" for n in range(100)]
     for n, name in enumerate(names):
-        record = "{" if n == 90 else json.dumps({"started": n, "drift": {}})
+        record = "{" if n == 90 else json.dumps({"started": n, "settings": {}, "drift": {}})
         (tmp_path / f"runs/{name}.json").write_text(record)
     found = [record["started"] for record in earlier_records(Folder(str(tmp_path)), names[-1])]
     assert found == [n for n in range(69, 99) if n != 90]

@@ -20,10 +20,11 @@ from pipeline.storage.local import LocalStore
 from pipeline.storage.store import StoreFault
 from tests.job.inline import run_without_beam
 from tests.job.world import World
-from tests.support import random_checkpoint, read_rows, run_records
+from tests.support import random_checkpoint, read_rows, run_records, snapshot
 
 NIGHTS = 8
 FLAGS = [*[{}] * 6, {"prune": True}, {"relabel": "all"}, {"overwrite": True}]
+TRIAL_SIZES = [1, 10, 1000]
 
 
 class Killed(Exception):
@@ -91,14 +92,33 @@ def quick_and_repeatable(monkeypatch):
     monkeypatch.setattr(records, "BATCH_BYTES", 6000)
 
 
+def try_out(label, model, limit, output):
+    """The oracle never hears of a trial: finished, killed or refused, it must leave no trace."""
+    before = snapshot(output)
+    try:
+        record = label(model=model, limit=limit)
+    except UsageError:
+        assert snapshot(output) == before
+    except Killed:
+        pass
+    else:
+        assert record["rows"]["total"] == record["counts"]["labelled"] == len(read_rows(output))
+        assert record["counts"]["read"] <= limit
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 25))))
 def test_no_row_is_lost_or_doubled(
     seed, quick_and_repeatable, faults, models, label, corpus, output
 ):
-    rng = random.Random(seed)
+    rng, trials = random.Random(seed), random.Random(f"trials {seed}")
     world, model, disturbed = World(corpus, rng), next(iter(models)), False
     for night in range(NIGHTS):
         changes = [world.change() for _ in range(rng.randint(0 if night else 3, 4))]
+        while trials.random() < (0.2 if night else 0.5):
+            faults.update(changes=trials.choice([None, trials.randrange(25)]), reads=None)
+            try_out(label, trials.choice(list(models.values())), trials.choice(TRIAL_SIZES), output)
+            if not night and trials.random() < 0.5:
+                changes.append(world.change())
         flags = rng.choice(FLAGS)
         if rng.random() < 0.2:
             model = rng.choice(list(models))

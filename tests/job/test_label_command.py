@@ -32,9 +32,11 @@ COUNTS = ["sentence_count", "word_count", "unknown_share"]
 
 @pytest.fixture
 def label_command(han, corpus, output, tiny_model):
-    return lambda *more: han(
-        "label", "--input", corpus, "--model", tiny_model, "--output", output, *more
-    )
+    def run(*more):
+        usual = [] if "--output" in more else ["--output", output]
+        return han("label", "--input", corpus, "--model", tiny_model, *usual, *more)
+
+    return run
 
 
 def test_the_script_labels_the_examples_quietly_and_without_a_network(output, sentiment):

@@ -476,7 +476,7 @@ def test_no_readable_file_at_launch_is_a_wrong_call(night, corpus, output):
 def test_any_step_may_be_retried_after_the_commit(label, corpus, output, monkeypatch):
     """As when Flink starts a whole job again."""
     runs, begin = [], Run.begin
-    monkeypatch.setattr(Run, "begin", lambda run: runs.append(run) or begin(run))
+    monkeypatch.setattr(Run, "begin", lambda run, seen: runs.append(run) or begin(run, seen))
     write_jsonl(corpus / "a.jsonl", A)
     record, before = label(), snapshot(output)
     (run,) = runs

@@ -17,6 +17,13 @@ every_format = pytest.mark.parametrize(
 )
 
 
+def without_nulls(value):
+    """A later release adds columns and fields, which are null in the rows that were there."""
+    if isinstance(value, dict):
+        return {name: without_nulls(one) for name, one in value.items() if one is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list | tuple) else value
+
+
 @every_format
 def test_a_stored_model_gives_its_stored_output(stored):
     rows = read_rows(stored / "output")
@@ -48,7 +55,7 @@ def test_a_stored_output_takes_another_night_and_a_report(stored, label, han, co
     label(model=stored / "model", keep=("text",))
 
     rows = read_rows(output)
-    assert (rows[:-4], read_rows(output, "rejects")) == before
+    assert without_nulls((rows[:-4], read_rows(output, "rejects"))) == without_nulls(before)
     assert [row["id"] for row in rows[-4:]] == ["b0", "b1", "b2", "b3"]
     assert len(run_records(output)) == 2
     assert han("report", output)[0] == 0
@@ -77,7 +84,7 @@ def test_format_1_is_finished_where_it_stopped_and_then_known_by_content(unfinis
     record = unfinished()
     assert record["counts"]["read"] == len(everything) - len(before)
     assert read_ids("output") == everything
-    assert all(row in read_rows("output") for row in before)
+    assert all(row in without_nulls(read_rows("output")) for row in without_nulls(before))
     assert (record["rows"]["before"], record["rows"]["removed"]) == (len(before), 0)
 
     assert unfinished()["counts"]["read"] == 0

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from han_model import Classifier, UsageError, classifier
+from han_model import Classifier, UsageError
 from han_model.checkpoint import FILES, Calibration, load_checkpoint
 from han_model.errors import Setting
 from han_model.network import Han
@@ -112,7 +112,7 @@ def test_a_lone_surrogate_keeps_the_offsets(sentiment):
     assert [(word.start, word.text) for word in one.top_words] == [(2, "wonderful")]
 
 
-@pytest.mark.parametrize("texts", ["one string", [None], [b"bytes"]])
+@pytest.mark.parametrize("texts", ["one string", [7], [b"bytes"]])
 def test_wrong_types_are_refused(sentiment, texts):
     with pytest.raises(TypeError, match="text"):
         sentiment.predict(texts)
@@ -120,7 +120,7 @@ def test_wrong_types_are_refused(sentiment, texts):
 
 def test_many_batches_and_threads_give_the_same_results(sentiment, monkeypatch):
     expected = [one.confidence for one in sentiment.predict(example_texts())]
-    monkeypatch.setattr(classifier, "BATCH_CHARACTERS", 900)
+    monkeypatch.setattr("han_model.text.columns.BATCH_CHARACTERS", 900)
     with ThreadPoolExecutor(8) as pool:
         for found in pool.map(sentiment.predict, [example_texts()] * 16):
             assert [one.confidence for one in found] == pytest.approx(expected, abs=1e-4)

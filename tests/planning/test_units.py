@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.formats import ReadOptions
-from pipeline.planning.entries import Entry, to_table
+from pipeline.planning.entries import Entry, pieces_of, to_table
 from pipeline.planning.units import LARGEST_UNIT, plan_units, units_of
 
 MB = 1 << 20
@@ -28,7 +28,7 @@ def units(files, workers, gzip_encoded=False):
 @given(files, st.integers(1, 40))
 def test_every_part_of_every_file_is_in_one_unit(files, workers):
     planned = units(files, workers)
-    pieces = [entry.piece() for unit in planned for entry in unit.entries]
+    pieces = [piece for unit in planned for piece in pieces_of(unit.entries)]
     parts = {piece.source: piece.parts for piece in pieces}
     assert len(parts) == len(files)
     assert Counter((piece.source, piece.part) for piece in pieces) == Counter(
@@ -49,7 +49,10 @@ def test_workers_get_equal_shares_and_a_small_job_stays_whole():
 
 
 def test_the_heaviest_unit_comes_first():
-    assert units([(".txt", 5 * MB), (".txt", 900 * MB)], 2)[0].entries[0].source == b"/1.txt"
+    assert (
+        units([(".txt", 5 * MB), (".txt", 900 * MB)], 2)[0].entries["source"][0].as_py()
+        == b"/1.txt"
+    )
 
 
 def test_a_gzip_encoded_object_has_no_ranges():
