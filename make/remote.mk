@@ -7,7 +7,7 @@ need = command -v $(1) >/dev/null \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy $(2); } \
 	|| { echo "$(1) is needed: install $(2)" >&2; exit 1; }
 
-.PHONY: test-cloud test-flink flink-jars
+.PHONY: test-cloud test-flink test-spark flink-jars
 
 test-cloud: $(VENV)/.has-cloudtest
 	@$(call need,systemd-analyze,systemd)
@@ -15,6 +15,10 @@ test-cloud: $(VENV)/.has-cloudtest
 
 test-flink: $(VENV)/.has-cloudtest flink-jars
 	FLINK=$(FLINK) $(BIN)/pytest -q tests/flink
+
+test-spark: $(VENV)/.has-sparktest
+	@$(call need,java,default-jre-headless)
+	$(BIN)/pytest -q tests/spark
 
 flink-jars: $(FLINK_JARS)/.complete
 	@$(call need,java,default-jre-headless)
