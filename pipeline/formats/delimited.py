@@ -73,16 +73,12 @@ class _Table:
         from pipeline.formats import splitter  # Numba takes a while to import
 
         self._splitter, self._dialect, self._out = splitter, dialect, out
-        places = {name: place for place, name in enumerate(headers.distinct(dialect.names))}
-        paths = out.select(
-            dict.fromkeys(places, pa.string()), lambda name: headers.locate(name, dialect.names)
-        )
-        self._columns = [None if path is None else places[path[0]] for path in paths]
+        self._columns = headers.select(dialect.names, pa.string(), out)
         self._first_kept = 1 + len(out.options.text_fields)
-        texts = [slot for slot in range(1, self._first_kept) if paths[slot]]
+        texts = [slot for slot in range(1, self._first_kept) if self._columns[slot] is not None]
         if not texts:
             raise headers.no_text_column(dialect.names, out.options)
-        self._text_slot, self._width = texts[0], len(places)
+        self._text_slot, self._width = texts[0], len(dialect.names)
         self._wanted = np.array([column or 0 for column in self._columns])
         is_mac = head[: dialect.end].endswith(b"\r") if dialect.end else b"\n" not in head
         self.newline = b"\r" if is_mac and b"\r" in head else b"\n"

@@ -14,6 +14,7 @@ from pipeline.formats.streams import HEAD_BYTES, Stream
 _SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|"}  # the first wins a tie
 _DECLARED = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)  # Excel's
 _QUOTED_TSV_FIELD = re.compile(rb'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
+_SPACED_HEADER = re.compile(rb'"[^"\r\n]*"( "[^"\r\n]*")+[\r\n]')  # R's write.table
 _ROWS_SEEN = 100
 _MOST_TRAILING = 64
 
@@ -35,7 +36,13 @@ def find_dialect(stream: Stream) -> Dialect | None:
     separators = declared[1].decode() if declared else _SEPARATORS[stream.layout.format]
     if stream.options.columns:
         return _without_header(stream, separators, start)
+    if _SPACED_HEADER.match(stream.head):
+        separators = " "
     header = _find_header(stream, separators, start)
+    if header and not headers.names_text(header.names, stream.options):
+        # The advice then quotes the first row, so that should be split as the others are.
+        separator = max(separators, key=lambda one: _regularity(_rows(stream, one, start)))
+        return _find_header(stream, separator, start)
     return header and _fit_rows(stream, header)
 
 
@@ -96,6 +103,11 @@ def _without_header(stream: Stream, separators: str, start: int) -> Dialect | No
             Setting("columns"), f" has {len(names)} names, and the rows {width} fields"
         )
     return _fit_rows(stream, Dialect(names, separator, start))
+
+
+def _regularity(rows: list[list[str]]) -> int:
+    """How many rows have the commonest number of fields, unless that is one."""
+    return max(Counter(len(row) for row in rows if row[1:]).values(), default=0)
 
 
 def _fit_rows(stream: Stream, header: Dialect) -> Dialect:

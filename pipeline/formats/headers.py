@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from han_model.errors import Setting, UsageError
 from pipeline.formats.fields import Path, listed, match, no_such_field
 from pipeline.formats.options import ReadOptions
+from pipeline.formats.records import Collector
 
 HEADER_ROWS = 30  # room for the titles and notes that spreadsheets put above a table
 # A number, or five words or more.
@@ -44,6 +47,13 @@ def locate(name: str, names: Sequence[str]) -> Path | None:
         raise UsageError(f"several columns are named {name!r}; rename all but one")
     key = key or match(name, distinct(names))
     return None if key is None else (key,)
+
+
+def select(names: Sequence[str], kind: pa.DataType, out: Collector) -> list[int | None]:
+    """Which column each of the collector's fields is."""
+    places = {name: place for place, name in enumerate(distinct(names))}
+    paths = out.select(dict.fromkeys(places, kind), lambda name: locate(name, names))
+    return [None if path is None else places[path[0]] for path in paths]
 
 
 def no_text_column(names: Sequence[str], options: ReadOptions) -> UsageError:

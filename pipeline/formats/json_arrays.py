@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-# An array of objects, unless it is a stray first line; or an object that its line leaves open.
-_NOT_LINES = re.compile(
-    rb"\s*+(?:(?![^\r\n]*[^,\[\s][ \t]*[\r\n]\s*\{)\[\s*[{\]]"
-    rb'|(?=\{)[^\r\n]*[{\[,][ \t]*[\r\n]\s*(?:"|[ \t]\{))'
-)
+# Each is one unless what follows shows it to be only a bad first line.
+_ARRAY = re.compile(rb"\s*+(?![^\r\n]*[^,\[\s][ \t]*[\r\n]\s*\{)\[\s*[{\]]")
+_OPEN_OBJECT = re.compile(rb'\s*+(?=\{)[^\r\n]*[{\[,][ \t]*[\r\n]\s*(?:"|[ \t]\{)')
+_WHOLE_LINE = re.compile(rb'\n\{".*\}\r?\n')
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 _WITHIN = bytes.maketrans(b"\r\n", b"  ")
@@ -17,7 +16,7 @@ _BETWEEN = np.frombuffer(bytes.maketrans(b"[], \t", b"\n" * 5), np.uint8)
 
 
 def is_not_lines(head: bytes) -> bool:
-    return bool(_NOT_LINES.match(head))
+    return bool(_ARRAY.match(head) or (_OPEN_OBJECT.match(head) and not _WHOLE_LINE.search(head)))
 
 
 def as_lines(chunks: Iterator[bytes], in_array: bool) -> Iterator[bytes]:

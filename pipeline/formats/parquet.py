@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
 from han_model.errors import UsageError
-from pipeline.formats import annotations
+from pipeline.formats import annotations, giant_cells
 from pipeline.formats.compression import compression_of
 from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Path, Sample, dotted_names, find, no_such_field, pick
@@ -47,14 +47,16 @@ class Table:
     """A Parquet file, as the columns that a call names."""
 
     def __init__(self, file: BinaryIO, options: ReadOptions) -> None:
+        self._stored = file
         self._file = parquet = _open(file, "ns")
         self.types, self._index = _columns(parquet), annotations.range_index(parquet)
         self._tree, self._options = _tree(self.types), options
         self._paths = list(map(self.locate, names := options.names(options.kept_types())))
         if not any(self._paths[1 : 1 + len(options.text_fields)]):
             raise no_such_field(names[1], "text_fields", dotted_names(self._tree))
-        self._paths += [(name,) for name in self.types if options.keep_all]
-        stored = [path for path in self._paths if path and path[0] not in self._index]
+        self._others = sorted(self.types) if options.keep_all else []
+        paths = [*self._paths, *((name,) for name in self._others)]
+        stored = [path for path in paths if path and path[0] not in self._index]
         self._wanted = sorted({".".join(_before_lists(self._tree, path)) for path in stored})
         # INT96 has both a range and a precision that no one of Arrow's timestamps has.
         self._int96: list[str] = []
@@ -109,22 +111,39 @@ class Table:
         kind = pa.large_binary()
         columns = (_column(batch, path) for path in self._paths)
         values = [_as_text(column).cast(kind).fill_null(_NULL) for column in columns]
-        rows = pc.binary_join_element_wise(*values, pa.scalar(b"", kind), pa.scalar(_END, kind))
+        values += [_as_bytes(_column(batch, (name,))) for name in self._others]
+        rows = _joined([*values, pa.scalar(b"", kind)])
         return memoryview(rows.buffers()[2])[: rows.total_values_length]
 
     def _steps(self, group: int) -> Iterator[pa.RecordBatch]:
         """A few rows at a time: one at first, and never many more than a block's worth."""
         if self._int96:
             coarse = self._coarse.iter_batches(1, [group], self._int96, use_threads=False)
-        for batch in self._file.iter_batches(1, [group], self._wanted, use_threads=False):
+        parquet = self._without_giants(group)
+        for batch in parquet.iter_batches(1, [group], self._wanted, use_threads=False):
             fitting = BLOCK_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
             size = max(1, min(fitting, 8 * len(batch), _STEP_ROWS))
-            self._file.reader.set_batch_size(size)
+            parquet.reader.set_batch_size(size)
             if self._int96:
                 for name, column in zip((again := next(coarse)).schema.names, again, strict=True):
                     batch = batch.append_column(_IN_MICROSECONDS + name, column)
                 self._coarse.reader.set_batch_size(size)
             yield batch
+
+    def _without_giants(self, group: int) -> pq.ParquetFile:
+        metadata, options = self._file.metadata, self._options
+        # Only then are its columns looked at: pyarrow aborts the process if they are corrupt.
+        if metadata.row_group(group).total_byte_size <= giant_cells.LARGE_BYTES:
+            return self._file
+        texts = {".".join(path) for path in map(self.locate, options.text_fields) if path}
+        columns = [
+            number
+            for number, leaf in enumerate(self._file.schema)
+            if leaf.path in texts and leaf.physical_type == "BYTE_ARRAY"
+        ]
+        limit = options.max_document_bytes
+        trimmed: Any = giant_cells.Trimmed(self._stored, metadata, group, columns, limit)
+        return _open(trimmed, "ns", metadata)
 
 
 def read(file: BinaryIO, piece: Piece, trace: Trace, out: Collector) -> Iterator[float]:
@@ -197,6 +216,28 @@ def _as_text(column: Column) -> pa.Array:
             return column.cast(pa.string())
         column = column.to_pylist()
     return pa.array(map(repr, column), pa.string())
+
+
+def _as_bytes(column: pa.Array) -> pa.Array:
+    """For hashing any column, with no Python object for each value."""
+    kind = column.type
+    if pa.types.is_struct(kind):
+        column = _joined(list(map(_as_bytes, column.flatten())))
+    elif pa.types.is_map(kind):
+        return _as_bytes(column.cast(pa.list_(kind.field(0))))
+    elif isinstance(kind, _LISTS):
+        offsets = np.append(0, np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy()))
+        items = pa.LargeListArray.from_arrays(offsets, _as_bytes(column.flatten()))
+        column = pc.binary_join(items, pa.scalar(_END + _END, pa.large_binary()))
+    elif pa.types.is_primitive(kind) and kind.id not in (pa.null().id, pa.bool_().id):
+        column = column.view(pa.binary(kind.byte_width))
+    else:
+        column = _as_text(column)
+    return column.cast(pa.large_binary()).fill_null(_NULL)
+
+
+def _joined(values: list[pa.Array]) -> pa.Array:
+    return pc.binary_join_element_wise(*values, pa.scalar(_END, pa.large_binary()))
 
 
 def _column(batch: pa.RecordBatch, path: Path | None) -> Column:

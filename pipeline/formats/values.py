@@ -141,7 +141,7 @@ def widen_column(column: Column, kind: pa.DataType) -> pa.Array:
         kind = storable(common_type(kind, storable(column.type)))
     elif not isinstance(column, pa.Array) and kind != _STRING:
         # By the values' types, and not by what would fit: "12" is no number, and 1 is not true.
-        found = type_of(value for value in column if value != "")
+        found = type_of(column)
         kind = kind if types.is_null(found) else storable(common_type(kind, found))
     array, errors = fit_column(column, kind)
     return conform_column(column, _STRING) if errors else array

@@ -16,7 +16,7 @@ from pipeline.formats import headers
 from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Sample
 from pipeline.formats.options import Piece, ReadOptions
-from pipeline.formats.records import Collector, Reason
+from pipeline.formats.records import Collector
 from pipeline.formats.streams import BLOCK_BYTES
 from pipeline.formats.values import Number, json_text, type_of
 from pipeline.storage.store import StoreFault
@@ -55,19 +55,14 @@ def read(file: BinaryIO, piece: Piece, trace: Trace, out: Collector) -> Iterator
     trace.unsettle(0)  # a workbook that changes is written anew
     first_kept = 1 + len(out.options.text_fields)
     for names, rows in _sheets(file, out.options):
-        places = {name: place for place, name in enumerate(headers.distinct(names))}
-        paths = out.select(
-            dict.fromkeys(places, pa.null()), functools.partial(headers.locate, names=names)
-        )
-        columns = [path and places[path[0]] for path in paths]
+        places = headers.select(names, pa.null(), out)
         for position, cells in rows:
-            raw = "\t".join(_text(cell) or "" for cell in cells).encode(errors="surrogatepass")
-            if out.options.keep_all and len(cells) > len(names):
-                detail = f"{len(cells)} cells, where the header has {len(names)}"
-                out.reject(position, Reason.BAD_ROW, detail, raw)
-                continue
-            values = [cells[n] if n is not None and n < len(cells) else None for n in columns]
+            if len(cells) > len(names):  # such as a note beside the table
+                names = names + [""] * (len(cells) - len(names))
+                places = headers.select(names, pa.null(), out)
+            values = [cells[n] if n is not None and n < len(cells) else None for n in places]
             values[1:first_kept] = map(_text, values[1:first_kept])
+            raw = "\t".join(_text(cell) or "" for cell in cells).encode(errors="surrogatepass")
             out.add_row(position, raw, values)
             if out.full():
                 yield 0.0
@@ -89,10 +84,11 @@ def _sheets(file: BinaryIO, options: ReadOptions) -> Iterator[_Sheet]:
     with _naming_damage(), warnings.catch_warnings(action="ignore"):  # of styles and the like
         with zipfile.ZipFile(file) as archive:
             parts = (part for part in archive.infolist() if "/media/" not in part.filename)
-            size = sum(part.file_size for part in parts)
-        if size > MOST_UNPACKED_BYTES:
-            sizes = f"{size:,} bytes, over the limit of {MOST_UNPACKED_BYTES:,}"
-            raise UsageError(f"the workbook unpacks to {sizes}: save it as CSV")
+            if (size := sum(part.file_size for part in parts)) > MOST_UNPACKED_BYTES:
+                sizes = f"{size:,} bytes, over the limit of {MOST_UNPACKED_BYTES:,}"
+                raise UsageError(f"the workbook unpacks to {sizes}: save it as CSV")
+            for part in archive.infolist():  # the library passes over a sheet that it cannot find
+                archive.open(part).close()
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
     likeliest: list[str] = []
     found = False

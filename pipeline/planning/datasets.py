@@ -1,6 +1,7 @@
 """What the folders of a published dataset say: which files are data, and of which class."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from han_model.errors import UsageError
@@ -75,6 +76,9 @@ def folder_labels(roots: Mapping[str, str]) -> dict[str, str]:
     """
     below = {path: path[len(root) :].split("/")[1:-1] for path, root in roots.items()}
     holders = {(roots[path], *one[:n]) for path, one in below.items() for n in range(len(one))}
+    balance = Counter[str]()  # an input that itself has most of its files is one class
+    for path, folders in below.items():
+        balance[roots[path]] += 1 if folders else -1
     labels = {}
     for path, folders in below.items():
         root = roots[path]
@@ -83,7 +87,7 @@ def folder_labels(roots: Mapping[str, str]) -> dict[str, str]:
             for depth, folder in enumerate(folders, 1)
             if not (folder.lower() in _SPLITS and (root, *folders[:depth]) in holders)
         )
-        label = next(classes, "") if (root,) in holders else root.rpartition("/")[2]
+        label = next(classes, "") if balance[root] > 0 else root.rpartition("/")[2]
         if label and label.lower() not in _UNLABELLED:
             labels[path] = label
     return labels if len(set(labels.values())) > 1 else {}

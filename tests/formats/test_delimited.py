@@ -120,3 +120,108 @@ def test_a_header_that_does_not_suit_is_named(read, data, message):
     result = read({"a.csv": data, "b.csv": "text\nb\n", "c.csv": "text"}, parts=2)
     assert (result.texts, result.reasons) == (["b"], ["damaged_file"])
     assert list(result.damaged) == ["a.csv"]
+
+
+ESCAPED = [
+    ["1", 'They call it "a masterpiece", and it is.'],
+    ["2", 'A 5"\nscreen, and no more'],
+    ["3", 'C:\\dir\\, "quoted"'],
+    ["4", 'ends with "'],
+    ["5", "ends with \\"],
+]
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL, csv.QUOTE_NONE])
+@pytest.mark.parametrize("before", [0, 12_000])
+def test_backslash_escapes(read, delimiter, quoting, before):
+    rows = [["0", "plain"]] * before + ESCAPED
+    dialect = {"delimiter": delimiter, "quoting": quoting, "lineterminator": "\n"}
+    data = table(rows, ("id", "text"), doublequote=False, escapechar="\\", **dialect)
+    result = read({"a.csv": data})
+    assert (list(map(list, zip(result.ids, result.texts, strict=True))), result.rejects) == (
+        rows,
+        [],
+    )
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+def test_backslashes_are_text_where_quotes_are_doubled(read, quoting):
+    rows = [*ESCAPED, ["6", ',then \\"'], ["7", 'a \\"\nb, c'], ["8", "\\\\"]]
+    result = read({"a.csv": table(rows, ("id", "text"), quoting=quoting) + "9,too,many\r\n"})
+    assert (result.texts, result.reasons) == ([text for _, text in rows], ["bad_row"])
+
+
+def test_an_escape_that_looks_like_the_end_of_a_record_makes_no_row(read, small_blocks):
+    for padding in range(40, 60):
+        text = "x" * padding + '"\nscreen, good'
+        data = 'id,text\n1,"' + text.replace('"', '\\"') + '"\n2,two\n'
+        assert sorted(read({"a.csv": data}, parts=2).texts) == ["two", text]
+
+
+def test_the_lines_of_a_text_whose_quotes_were_not_escaped_make_no_rows(read):
+    data = 'id,text\n1,"A "comedy".\nToo long, too loud,\nand, dull."\n2,two\n'
+    result = read({"a.csv": data})
+    assert (result.ids, result.reasons) == (["2"], ["bad_row"])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "id,text\n1,a,\n2,b,\n",
+        '"id";"text"\n"1";"a";;\n"2";"b"\n',
+        "id,text,,\n1,a\n2,b,,\n",
+        '"id"\t"text"\n"x"\t1\t"a"\n"y"\t2\t"b"\n',
+        "id,text\n5,1,a\n6,2,b\n",
+        '"id" "text"\n"x" 1 "a"\n"y" 2 "b"\n',
+        'id,text\n1,a\nid,text\r\n\ufeff"ID","Text"\n2,b\n',
+        "sep=:\nid:text\n1:a\n2:b\n",
+    ],
+)
+def test_rows_that_differ_from_the_header_by_habit(read, data):
+    result = read({"a.csv": data})
+    assert (result.ids, result.texts, result.rejects) == (["1", "2"], ["a", "b"], [])
+
+
+def test_unquoted_separators_are_not_taken_for_a_habit(read):
+    assert read({"a.csv": "id,text\n1,Dull, long\n2,Fine, short\n"}).reasons == ["bad_row"] * 2
+    data = "id,text,tag\n1,a,x\n2,b,y\n3,cut,short,\n"
+    assert read({"a.csv": data}).reasons == ["bad_row"]
+
+
+@pytest.mark.parametrize("first", ["", "sep=;\n"])
+def test_a_single_column_has_no_separator(read, first):
+    result = read({"a.csv": first + 'text\nDull, long; loud\n"Fine, ""short"""\ntext\n'})
+    assert result.texts == ["Dull, long; loud", 'Fine, "short"', "text"]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.csv", '1,"Dull, long"\n0,Fine\n'),
+        ("a.csv", "\ufeff1;Dull, long;\r0;Fine;\r"),
+        ("a.txt", "1\tDull, long\r\n0\tFine"),
+    ],
+)
+def test_a_table_without_a_header(read, name, data):
+    with pytest.raises(UsageError, match=r"looks like data.*columns='c1,text"):
+        read({"a.csv": data})
+    result = read({name: data}, columns=("label", "text"), keep=("label",))
+    assert (result.texts, result.kept) == (["Dull, long", "Fine"], {"label": ["1", "0"]})
+    with pytest.raises(UsageError, match="columns has 4 names"):
+        read({name: data}, columns=("a", "b", "c", "text"))
+    with pytest.raises(UsageError, match="columns must name the text"):
+        read({name: data}, columns=("label", "body"))
+
+
+@pytest.mark.parametrize(
+    ("data", "labels"),
+    [
+        ('"text","k"\n"a",NA\n"b","NA"\n"c",1\n', [None, "NA", "1"]),
+        ('text,k\na,NA\nb,"x"\n', [None, "x"]),
+        ("text,k\na,NA\nb,EU\n", ["NA", "EU"]),
+    ],
+)
+def test_a_bare_na_among_quoted_labels_is_no_label(read, data, labels):
+    assert read({"a.csv": data}, keep=("k:string",), as_labels=True).kept == {"k": labels}
+    assert read({"a.csv": data}, keep=("k",)).kept["k"][0] == "NA"
