@@ -3,6 +3,8 @@
 A choice is ragged, as a batch is: the chosen items end to end, and each group's offset into them.
 """
 
+import functools
+
 import numpy as np
 
 from han_model.runtime.compiling import compiled, inlined
@@ -39,17 +41,66 @@ def top_of_ranges(
 
 
 @compiled
-def leads(
-    evidence: np.ndarray, offsets: np.ndarray, best: np.ndarray, over_rival: bool
+def top_classes(
+    logits: np.ndarray, scores: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """[documents, count]: the classes with the highest logits, and their scores."""
+    best = np.empty((len(logits), count), np.int64)
+    best_scores = np.empty((len(logits), count), np.float32)
+    for document in range(len(logits)):
+        own, highest = best[document], best_scores[document]
+        for seen in range(logits.shape[1]):
+            place, logit = min(seen, count - 1), logits[document, seen]
+            if seen < count or logit > highest[place]:
+                _insert(own, highest, place, seen, logit)
+        for place in range(count):
+            highest[place] = scores[document, own[place]]
+    return best, best_scores
+
+
+@compiled
+def sums(rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The sum of each range of rows."""
+    totals = np.zeros((len(offsets) - 1, rows.shape[1]), np.float32)
+    for group in range(len(totals)):
+        for row in range(offsets[group], offsets[group + 1]):
+            for column in range(rows.shape[1]):
+                totals[group, column] += rows[row, column]
+    return totals
+
+
+@compiled
+def accompanied(offsets: np.ndarray) -> np.ndarray:
+    """The items of the ranges that have several."""
+    items, found = np.empty(offsets[-1], np.int64), 0
+    for group in range(len(offsets) - 1):
+        if offsets[group + 1] - offsets[group] > 1:
+            for item in range(offsets[group], offsets[group + 1]):
+                items[found] = item
+                found += 1
+    return items[:found]
+
+
+@functools.partial(compiled, fastmath={"reassoc", "contract"})  # so that the sum is vectorised
+def project(
+    vectors: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    axes: np.ndarray,
+    towards: np.ndarray,
+    away: np.ndarray,
 ) -> np.ndarray:
-    """Each sentence's evidence for its document's best class, `over_rival` less the runner-up's."""
-    terms = np.empty(len(evidence), np.float32)
-    for document in range(len(best)):
-        for sentence in range(offsets[document], offsets[document + 1]):
-            terms[sentence] = evidence[sentence, best[document, 0]]
-            if over_rival:
-                terms[sentence] -= evidence[sentence, best[document, 1]]
-    return terms
+    """Each range of `rows` of the vectors, times one of the axes less another."""
+    products, direction = np.empty(len(rows), np.float32), np.empty(axes.shape[1], np.float32)
+    for group in range(len(offsets) - 1):
+        for column in range(len(direction)):
+            direction[column] = axes[towards[group], column] - axes[away[group], column]
+        for item in range(offsets[group], offsets[group + 1]):
+            row, total = rows[item], np.float32(0)
+            for column in range(len(direction)):
+                total += vectors[row, column] * direction[column]
+            products[item] = total
+    return products
 
 
 @compiled

@@ -1,0 +1,54 @@
+"""What is kept of the network's output for a batch."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from han_model.summary.head import read_out
+from han_model.text.batch import Batch, offsets_of
+
+
+class Inference(NamedTuple):
+    """No array has a place for each class of each document, or a vector for each sentence."""
+
+    evidence: np.ndarray  # [documents, Head.width]
+    # The fields of `Verdicts`.
+    best: np.ndarray
+    best_scores: np.ndarray
+    score: np.ndarray
+    claim_counts: np.ndarray
+    claims: np.ndarray
+    claim_scores: np.ndarray
+    # These four are empty without reasons. The last two have, for each claim in turn, a place for
+    # each sentence of its document.
+    word_attention: np.ndarray  # [words]
+    sentence_attention: np.ndarray  # [sentences]
+    contributions: np.ndarray  # with the bias, a claim's add up to its log-odds
+    isolated: np.ndarray  # what each sentence would contribute as a document by itself
+    readout: np.ndarray  # the model's, from `Head`
+
+    @property
+    def logits(self) -> np.ndarray:
+        """[documents, classes], calibrated. They are computed on each use."""
+        return read_out(self.evidence, self.readout)
+
+    def split(self, batches: list[Batch]) -> list["Inference"]:
+        """Each batch's part of the output for them all."""
+        sizes = [(one.documents, len(one.ids), len(one.sentence_offsets) - 1) for one in batches]
+        documents, words, sentences = np.cumsum(sizes, axis=0)[:-1].T
+        lengths = np.concatenate([np.diff(one.document_offsets) for one in batches])
+        claims, claimed = (offsets_of(self.claim_counts * each)[documents] for each in (1, lengths))
+        cuts = *[documents] * 5, claims, claims, words, sentences, claimed, claimed
+        fields = map(np.split, self[:-1], cuts)
+        return [Inference._make([*parts, self.readout]) for parts in zip(*fields, strict=True)]
+
+    def followed_by(self, other: "Inference") -> "Inference":
+        return joined([self, other])
+
+
+def joined(parts: Sequence[Inference]) -> Inference:
+    if len(parts) == 1:
+        return parts[0]
+    *fields, readouts = zip(*parts, strict=True)
+    return Inference._make([*map(np.concatenate, fields), readouts[0]])

@@ -1,0 +1,114 @@
+"""The columns that say why: `top_sentences`, `top_words` and `sentences`."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from han_model.summary import selection
+from han_model.summary.columns import lists, numbers, strings, structs
+from han_model.summary.head import Head
+from han_model.summary.inference import Inference
+from han_model.summary.lexicon import Lexicon
+from han_model.text.batch import offsets_of, ranges
+from han_model.text.segmenter import Segments
+
+_Fields = dict[str, pa.Array]
+
+
+def _decisiveness(attention: np.ndarray, isolated: np.ndarray) -> np.ndarray:
+    """A cheap stand-in for the effect of deleting a sentence or a word, from what it says alone.
+
+    Its term in the document's vector credits it with what the GRU carried in from its neighbours,
+    which deleting it would not remove. The root allows for the attention that it inherits once a
+    stronger one has gone.
+    """
+    return np.sqrt(attention) * isolated
+
+
+class Reasons:
+    def __init__(self, segments: Segments, inference: Inference) -> None:
+        self._segments, self._batch, self._inference = segments, segments.batch, inference
+        # A sliced Arrow array shares its parent's bytes, so only its own are indexed.
+        own = segments.text[segments.bounds[0] : segments.bounds[-1]]
+        self._index = selection.continuation_index(own)
+
+    def top_sentences(self, count: int, either_way: bool) -> pa.Array:
+        """`either_way` is for a score, which is decided as much by what pulls it down."""
+        inference = self._inference
+        ranks = _decisiveness(inference.sentence_attention, inference.isolated)
+        best, offsets = selection.top_of_ranges(
+            abs(ranks) if either_way else ranks, self._batch.document_offsets, count
+        )
+        fields = self._sentences(best, offsets, inference.contributions[best])
+        return lists(offsets, structs(**fields))
+
+    def top_of_each_label(
+        self, count: int, legible: np.ndarray, names: Callable[[np.ndarray], pa.Array]
+    ) -> pa.Array:
+        """The best few sentences for each claim. An illegible document has only its first."""
+        inference, firsts = self._inference, offsets_of(self._inference.claim_counts)
+        documents = np.arange(self._batch.documents).repeat(inference.claim_counts)
+        sentences, claimed = ranges(self._batch.document_offsets, documents)
+        ranks = _decisiveness(inference.sentence_attention[sentences], inference.isolated)
+        best, offsets = selection.top_of_ranges(ranks, claimed, count)
+        kept = legible[documents]
+        kept[firsts[:-1]] = True
+        sizes = np.diff(offsets)
+        best, sizes = best[kept.repeat(sizes)], sizes * kept
+        offsets = offsets_of(sizes)[firsts]
+        fields = self._sentences(sentences[best], offsets, inference.contributions[best])
+        return lists(offsets, structs(label=names(inference.claims.repeat(sizes)), **fields))
+
+    def top_words(self, count: int, head: Head, lexicon: Lexicon) -> pa.Array:
+        inference, best = self._inference, self._inference.best
+        attention = inference.word_attention, inference.sentence_attention
+        words, weights, offsets = selection.top_words(
+            self._segments.keys, *attention, *self._batch[1:], count
+        )
+        ids = self._batch.ids[words].astype(np.int64)
+        isolated = head.leads(lexicon.covering(ids), ids, offsets, best[:, 0].copy(), best)
+        fields = {
+            **self._excerpts(words, words, offsets),
+            "attention": numbers(weights),
+            "contribution": numbers(_decisiveness(weights, isolated)),
+        }
+        return lists(offsets, structs(**fields))
+
+    def everything(self) -> pa.Array:
+        batch, bounds, inference = self._batch, self._batch.sentence_offsets, self._inference
+        claimed = offsets_of(np.diff(batch.document_offsets).repeat(inference.claim_counts))
+        of_best_labels = ranges(claimed, offsets_of(inference.claim_counts)[:-1])[0]
+        every = np.arange(len(batch.ids))
+        words = structs(
+            **self._spans(every, every, batch.word_offsets()),
+            attention=numbers(inference.word_attention),
+        )
+        sentences = structs(
+            **self._spans(bounds[:-1], bounds[1:] - 1, batch.document_offsets),
+            attention=numbers(inference.sentence_attention),
+            contribution=numbers(inference.contributions[of_best_labels]),
+            words=lists(bounds, words),
+        )
+        return lists(batch.document_offsets, sentences)
+
+    def _sentences(self, sentences: np.ndarray, offsets: np.ndarray, terms: np.ndarray) -> _Fields:
+        bounds = self._batch.sentence_offsets
+        first, last = bounds[sentences], bounds[1:][sentences] - 1
+        index = sentences - self._batch.document_offsets[:-1].repeat(offsets[1:] - offsets[:-1])
+        return {
+            "index": numbers(index.astype(np.int32)),
+            **self._excerpts(first, last, offsets),
+            "attention": numbers(self._inference.sentence_attention[sentences]),
+            "contribution": numbers(terms),
+        }
+
+    def _spans(self, first: np.ndarray, last: np.ndarray, offsets: np.ndarray) -> _Fields:
+        """Where each run from a `first` word to a `last` one starts and ends."""
+        text, bounds, spans = self._segments.text, self._segments.bounds, self._segments.spans
+        starts, ends = selection.locate(text, bounds, self._index, spans, first, last, offsets)
+        return {"start": numbers(starts), "end": numbers(ends)}
+
+    def _excerpts(self, first: np.ndarray, last: np.ndarray, offsets: np.ndarray) -> _Fields:
+        text = selection.quote(self._segments.text, self._segments.spans, first, last)
+        return {**self._spans(first, last, offsets), "text": strings(*text)}
