@@ -32,7 +32,7 @@ class Verdicts(NamedTuple):
 
 
 class Head:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device | None = None) -> None:
         self._multi_label, self._calibration = checkpoint.multi_label, checkpoint.calibration
         self._scale = Scale(checkpoint.labels) if checkpoint.scored else None
         weight, bias = (
@@ -41,7 +41,7 @@ class Head:
         )
         self.classes, features = weight.shape
         few = self.classes <= features
-        self._to_evidence = torch.from_numpy(weight.T.copy()) if few else None
+        self._to_evidence = torch.tensor(weight.T, device=device) if few else None
         axes = np.eye(self.classes, dtype=np.float32) if few else weight  # [classes, evidence]
         self.width = axes.shape[1]
         self.readout = np.vstack([axes.T, bias])
@@ -49,10 +49,8 @@ class Head:
             axes = self._scale.slope(axes.T)[None]
         self._axes = np.vstack([axes, np.zeros_like(axes[:1])])  # the last stands for no rival
 
-    def evidence(self, vectors: Tensor) -> np.ndarray:
-        if self._to_evidence is not None:
-            vectors = vectors @ self._to_evidence.to(vectors.device)
-        return vectors.contiguous().cpu().numpy()
+    def evidence(self, vectors: Tensor) -> Tensor:
+        return vectors.contiguous() if self._to_evidence is None else vectors @ self._to_evidence
 
     def decide(self, evidence: np.ndarray) -> Verdicts:
         logits = read_out(evidence, self.readout)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from han_model.checkpoint import Checkpoint
+from han_model.kernels.gpu.transfer import to_device, to_host
 from han_model.network import Output
 from han_model.runtime.threads import use_one_core
 from han_model.summary import selection
@@ -22,7 +23,8 @@ _LOGITS = 2**20
 # A longer document is read in windows. Each reads this many more sentences on either side, by
 # which time the recurrence has forgotten where it began.
 _MARGIN = 1024
-_NOTHING = np.empty(0, np.float32)
+_NO_REASONS = [np.empty(0, np.float32)] * 4
+_LEAST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)  # attention can round to zero
 
 
 class Network(Protocol):
@@ -32,6 +34,13 @@ class Network(Protocol):
     def encode_in_isolation(self, sentence_inputs: Tensor) -> Tensor: ...
 
 
+class _Reading(NamedTuple):
+    word_attention: np.ndarray
+    sentence_attention: np.ndarray
+    terms: np.ndarray  # [sentences, Head.width]: they add up to their document's evidence
+    isolated: np.ndarray  # the evidence of each sentence as a document by itself, if asked for
+
+
 class _Window(NamedTuple):
     batch: Batch
     own: slice  # of its sentences: all but the margins
@@ -39,8 +48,9 @@ class _Window(NamedTuple):
 
 class Predictor:
     def __init__(self, network: Network, checkpoint: Checkpoint) -> None:
-        self._network, self._head = network, Head(checkpoint)
-        self._most_sentences = _SENTENCES[network.head.weight.device.type]
+        device = network.head.weight.device
+        self._network, self._head = network, Head(checkpoint, device)
+        self._most_sentences = _SENTENCES[device.type]
         self._most_documents = max(1, _LOGITS // self._head.classes)
         # Windows can be joined only where a sentence has one weight for all of its features.
         self._has_windows = checkpoint.shape.pooling in ("attention", "mean")
@@ -61,59 +71,59 @@ class Predictor:
             first = end
 
     def _infer(self, batch: Batch, with_reasons: bool) -> Inference:
-        offsets, head = batch.document_offsets, self._head
+        offsets = batch.document_offsets
         if offsets[-1] > self._most_sentences and self._has_windows:
             return self._infer_in_windows(batch, with_reasons)
+        reading = self._read(batch, with_reasons)
+        verdicts = self._head.decide(evidence := selection.sums(reading.terms, offsets))
+        reasons = self._reasons(reading, offsets, verdicts) if with_reasons else _NO_REASONS
+        return Inference._make([evidence, *verdicts, *reasons, self._head.readout])
+
+    def _read(self, batch: Batch, in_isolation: bool) -> _Reading:
         output = self._network(batch)
-        terms = head.evidence(output.sentence_terms)
-        verdicts = head.decide(evidence := selection.sums(terms, offsets))
-        reasons = [_NOTHING] * 4
-        if with_reasons:
-            reasons = self._reasons(output, terms, offsets, verdicts)
-        return Inference._make([evidence, *verdicts, *reasons, head.readout])
+        inputs, vectors = output.sentence_inputs, [output.sentence_terms]
+        # A document's only sentence has been read in isolation already.
+        wanted = selection.accompanied(batch.document_offsets) if in_isolation else np.empty(0)
+        if mostly := 2 * len(wanted) > len(inputs):  # then picking them costs more than it saves
+            vectors.append(self._network.encode_in_isolation(inputs))
+        elif len(wanted):
+            (picked,) = to_device([wanted], inputs.device)
+            vectors.append(self._network.encode_in_isolation(inputs[picked]))
+        words, sentences, terms, *alone = to_host(
+            [output.word_attention, output.sentence_attention, *map(self._head.evidence, vectors)]
+        )
+        isolated = alone[0] if mostly else terms
+        if alone and not mostly:
+            isolated = terms.copy()
+            isolated[wanted] = alone[0]
+        return _Reading(words, sentences, terms, isolated)
 
     def _reasons(
-        self, output: Output, terms: np.ndarray, offsets: np.ndarray, verdicts: Verdicts
+        self, reading: _Reading, offsets: np.ndarray, verdicts: Verdicts
     ) -> list[np.ndarray]:
-        """The four last arrays of an `Inference`."""
+        """The four fields of an `Inference` that follow the verdicts."""
         if len(verdicts.claims) == len(verdicts.best):
-            claimed = np.arange(len(terms)), offsets
+            claimed = np.arange(offsets[-1]), offsets
         else:
             claimed = ranges(offsets, np.arange(len(verdicts.best)).repeat(verdicts.claim_counts))
-        leads = [
+        leads = (
             self._head.leads(evidence, *claimed, verdicts.claims, verdicts.best)
-            for evidence in (terms, self._isolated(output, terms, offsets))
-        ]
-        attention = output.word_attention, output.sentence_attention
-        return [*(tensor.cpu().numpy() for tensor in attention), *leads]
-
-    def _isolated(self, output: Output, terms: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """A document's only sentence has been read in isolation already."""
-        inputs, accompanied = output.sentence_inputs, selection.accompanied(offsets)
-        if 2 * len(accompanied) > len(terms):
-            return self._head.evidence(self._network.encode_in_isolation(inputs))
-        isolated = terms.copy()
-        if len(accompanied):
-            inputs = inputs[torch.from_numpy(accompanied).to(inputs.device)]
-            isolated[accompanied] = self._head.evidence(self._network.encode_in_isolation(inputs))
-        return isolated
+            for evidence in (reading.terms, reading.isolated)
+        )
+        return [reading.word_attention, reading.sentence_attention, *leads]
 
     def _infer_in_windows(self, document: Batch, with_reasons: bool) -> Inference:
         """The windows are read twice, since reasons are for a label that depends on all of them."""
         windows = list(_windows(document, self._most_sentences))
         weights, evidence = self._weigh(windows)
-        verdicts = self._head.decide(evidence)
-        parts = []
+        verdicts, parts = self._head.decide(evidence), []
         for (batch, own), weight in zip(windows, weights, strict=True) if with_reasons else ():
-            output = self._network(batch)
-            terms = weight * self._head.evidence(output.sentence_terms)
-            words, sentences, *leads = self._reasons(
-                output, terms, batch.document_offsets, verdicts
-            )
+            reading = self._read(batch, in_isolation=True)
+            words, sentences, *leads = self._reasons(reading, batch.document_offsets, verdicts)
             words = words[batch.sentence_offsets[own.start] : batch.sentence_offsets[own.stop]]
-            by_claim = (lead.reshape(len(verdicts.claims), -1)[:, own] for lead in leads)
-            parts.append((words, weight * sentences[own], *by_claim))
-        reasons = [np.hstack(field).ravel() for field in zip(*parts, strict=True)] or [_NOTHING] * 4
+            terms, isolated = (lead.reshape(len(verdicts.claims), -1)[:, own] for lead in leads)
+            parts.append((words, weight * sentences[own], weight * terms, isolated))
+        reasons = [np.hstack(field).ravel() for field in zip(*parts, strict=True)] or _NO_REASONS
         return Inference._make([evidence, *verdicts, *reasons, self._head.readout])
 
     def _weigh(self, windows: list[_Window]) -> tuple[np.ndarray, np.ndarray]:
@@ -123,12 +133,12 @@ class Predictor:
         """
         heads, tails, shares, sums = [], [], [], []
         for batch, own in windows:
-            output = self._network(batch)
-            attention = output.sentence_attention.cpu().numpy().astype(np.float64) + 1e-45
+            reading = self._read(batch, in_isolation=False)
+            attention = reading.sentence_attention.astype(np.float64) + _LEAST_FLOAT
             heads.append(attention[own.start :][: _MARGIN // 2].sum())
             tails.append(attention[own.stop :][: _MARGIN // 2].sum())
             shares.append(attention[own].sum())
-            sums.append(self._head.evidence(output.sentence_terms[own]).sum(0, np.float64))
+            sums.append(reading.terms[own].sum(0, np.float64))
         logs = np.cumsum([0, *np.log(np.divide(tails[:-1], heads[1:]))])
         weights = np.exp(logs - logs.max())
         weights /= weights @ shares

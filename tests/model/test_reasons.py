@@ -9,9 +9,12 @@ import pytest
 from han_model import Classifier
 from han_model.checkpoint import Calibration
 from han_model.display.figure import SHADES, draw, percent
+from han_model.display.words import describe_words
 from han_model.evaluation.faithfulness import RANKINGS, measure_faithfulness, rank_sentences, sample
 from han_model.evaluation.profile import validation_profile
+from han_model.summary import predictor
 from han_model.summary.options import SummaryOptions
+from han_model.text.batch import concatenate
 from tests.support import CUES, example_texts, random_checkpoint, sentence
 
 WORDS = [cue for cues in CUES.values() for cue in cues]
@@ -168,3 +171,108 @@ def test_rounding_claims_no_certainty():
         ">99.9%",
         "100.0%",
     ]
+
+
+KINDS = {
+    "two": {"labels": "ab"},
+    "many": {"labels": [f"c{n}" for n in range(40)]},  # more than the vector has features
+    "multi_label": {"labels": "abcd", "multi_label": True},
+    "score": {"labels": "135"},
+}
+
+
+def model_kind(kind, **shape):
+    checkpoint = random_checkpoint(**KINDS[kind], **shape)
+    checkpoint = dataclasses.replace(checkpoint, scored=kind == "score", calibration=Calibration(2))
+    return Classifier(checkpoint, "cpu")
+
+
+def assert_alike(ours, expected, tolerance):
+    if isinstance(expected, dict | list):
+        assert len(ours) == len(expected)
+        for key in expected if isinstance(expected, dict) else range(len(expected)):
+            assert_alike(ours[key], expected[key], tolerance)
+    else:
+        assert ours == pytest.approx(expected, rel=tolerance, abs=tolerance / 100)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_word_contributes_what_it_says_alone_times_the_root_of_its_attention(kind):
+    model, signs = model_kind(kind), set()
+    bias = model.checkpoint.weights["head.bias"].numpy() / 2
+    for found in model.predict([" ".join(parts[:2]) + " Zxqvw." for parts in long_texts(6)]):
+        alone = logits_of(model, [word.text for word in found.top_words]) - bias
+        best, rival = (model.labels.index(one.label) for one in found.scores[:2])
+        says = alone[:, best] - (0 if kind == "multi_label" else alone[:, rival])
+        if kind == "score":
+            says = alone[:, 2] - alone[:, 0]
+        expected = says * np.sqrt([word.attention for word in found.top_words])
+        assert [word.contribution for word in found.top_words] == pytest.approx(expected, abs=1e-3)
+        signs |= set(np.sign(expected))
+    assert signs == {-1, 1}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_batch_in_parts_gives_the_same_rows(kind, monkeypatch):
+    texts = [" ".join(parts[: n % 4]) for n, parts in enumerate(long_texts(13))]
+    whole = [one.to_dict() for one in model_kind(kind).predict(texts, attention="full")]
+    monkeypatch.setitem(predictor._SENTENCES, "cpu", 5)
+    monkeypatch.setattr(predictor, "_LOGITS", 80)
+    parts = [one.to_dict() for one in model_kind(kind).predict(texts, attention="full")]
+    assert_alike(parts, whole, 5e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "pooling"), [("many", "attention"), ("multi_label", "attention"), ("two", "mean")]
+)
+def test_a_long_document_in_windows_reads_as_it_does_whole(kind, pooling, monkeypatch):
+    text = " ".join(" ".join(parts) for parts in long_texts(60))
+    model = model_kind(kind, pooling=pooling)
+    whole = model.infer(batch := model.segment(pa.array([text])).batch)
+    monkeypatch.setitem(predictor._SENTENCES, "cpu", 150)
+    monkeypatch.setattr(predictor, "_MARGIN", 100)
+    model, sizes = model_kind(kind, pooling=pooling), []
+    call = type(model.network).__call__
+    monkeypatch.setattr(
+        type(model.network),
+        "__call__",
+        lambda self, part: sizes.append(part.document_offsets[-1]) or call(self, part),
+    )
+    for ours, expected in zip(model.infer(batch), whole, strict=True):
+        assert ours == pytest.approx(expected, rel=0.02, abs=0.01 * abs(expected).max())
+    assert max(sizes) == 350
+
+
+def test_joined_batches_split_again():
+    model = model_kind("multi_label")
+    texts = [[" ".join(parts[:n]) for n in range(size)] for size, parts in enumerate(long_texts(5))]
+    batches = [model.segment(pa.array(some, pa.string())).batch for some in texts]
+    together = model.infer(concatenate(batches))
+    assert len(together.claims) > len(together.best)
+    for ours, batch in zip(together.split(batches), batches, strict=True):
+        for field, expected in zip(ours, model.infer(batch), strict=True):
+            assert field == pytest.approx(expected, abs=1e-3)
+
+
+def test_nothing_is_kept_for_each_class_of_each_document():
+    model = Classifier(random_checkpoint([f"c{n}" for n in range(1000)]), "cpu")
+    inference = model.infer(model.segment(pa.array(["Superb film. Dull."] * 3000)).batch)
+    assert sum(field.nbytes for field in inference) < 400 * 3000
+    assert (inference.logits.argmax(1) == inference.best[:, 0]).all()
+
+
+def test_without_reasons_no_sentence_is_read_in_isolation(monkeypatch):
+    model, texts = model_of(), [" ".join(parts) for parts in long_texts(3)]
+    expected = [one.scores for one in model.predict(texts)]
+    monkeypatch.setattr(model.network, "encode_in_isolation", None)
+    assert [one.scores for one in model.predict(texts, attention="none")] == expected
+
+
+def test_decisive_words_lead_with_those_for_the_label():
+    terms = {"the": 0.1, "phone": -3.0, "card": 0.4, "stolen": 2.31}
+    words = [{"text": text, "contribution": term} for text, term in terms.items()]
+    assert describe_words(words) == "stolen (+2.31), card (+0.40), phone (-3.00)"
+    assert describe_words(words, scored=True) == "phone (-3.00), stolen (+2.31), card (+0.40)"
+    for older in ({}, {"contribution": None}):
+        assert describe_words([{"text": text, **older} for text in terms]) == ", ".join(terms)
+    assert describe_words(None) == ""
