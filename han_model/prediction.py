@@ -40,6 +40,7 @@ class Prediction:
     labels: list[str] | None
     scores: list[Item]
     top_sentences: list[Item] | None
+    opposing_sentences: list[Item] | None
     top_words: list[Item] | None
     sentences: list[Item] | None
     sentence_count: int

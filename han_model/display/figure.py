@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from han_model.display.words import decisive_words
+
 SHADES = 5  # the levels of highlight that a word's attention is rounded to
 _SPACE = re.compile(r"(?:\s|<br\s*/?>)+", re.IGNORECASE)
 
@@ -13,6 +15,7 @@ Row = Mapping[str, Any]  # the columns of `labels/`
 class Piece(NamedTuple):
     text: str
     shade: int = 0  # up to SHADES
+    contribution: float | None = None  # of a decisive word
 
 
 class Line(NamedTuple):
@@ -33,18 +36,19 @@ class Figure(NamedTuple):
     favoured: str | None  # what a positive contribution speaks for
     opposed: str | None
     lines: list[Line]
-    words: list[str]
+    words: list[Piece]  # the decisive ones
 
 
 class _Word(NamedTuple):
     start: int
     end: int
     weight: float
+    contribution: float | None
 
 
 def draw(row: Row, text: str | None, name: str | None = None, longest: int | None = None) -> Figure:
     """Shows as much as the row holds. `longest` bounds the characters of a line."""
-    scores, top_words = row["scores"], row.get("top_words") or []
+    scores, decisive = row["scores"], decisive_words(row.get("top_words"), "score" in row)
     likeliest = favoured = scores[0]["label"] if scores else None
     opposed = scores[1]["label"] if len(scores) > 1 else None
     verdict = "no label" if row["label"] is None else row["label"]
@@ -53,26 +57,36 @@ def draw(row: Row, text: str | None, name: str | None = None, longest: int | Non
     if "score" in row:
         verdict = "no score" if row["score"] is None else f"score {row['score']:.3g}"
         favoured, opposed = "higher", "lower"
-    lines = list(_lines(row, text, longest))
-    words = [_clip(word["text"], longest and longest // 20) for word in top_words]
+    terms = {word["start"]: word.get("contribution") for word in decisive}
+    lines = list(_lines(row, text, terms, longest))
+    words = [
+        Piece(_clip(word["text"], longest and longest // 20), 0, word.get("contribution"))
+        for word in decisive
+    ]
     return Figure(name, verdict, row["confidence"], likeliest, favoured, opposed, lines, words)
 
 
-def _lines(row: Row, text: str | None, longest: int | None) -> Iterator[Line]:
+def _lines(
+    row: Row, text: str | None, decisive: dict[int, float | None], longest: int | None
+) -> Iterator[Line]:
+    """`decisive` has the contributions of words, by where they start."""
     tops = row.get("top_sentences") or []
     if row.get("sentences") and text is not None:
         sentences = dict(enumerate(row["sentences"]))
-        words = [
-            _Word(word["start"], word["end"], word["attention"] * sentence["attention"])
+        weighed = [
+            (word, word["attention"] * sentence["attention"])
             for sentence in row["sentences"]
             for word in sentence["words"]
         ]
     else:
         # With several labels, a sentence is drawn with its contribution to the best of them.
-        sentences = {top["index"]: top for top in reversed(tops)}
-        words = sorted(
-            _Word(w["start"], w["end"], w["attention"]) for w in row.get("top_words") or []
-        )
+        listed = [*reversed(tops), *(row.get("opposing_sentences") or [])]
+        sentences = {one["index"]: one for one in listed}
+        weighed = [(word, word["attention"]) for word in row.get("top_words") or []]
+    words = sorted(
+        _Word(word["start"], word["end"], weight, decisive.get(word["start"]))
+        for word, weight in weighed
+    )
     heaviest = max((word.weight for word in words), default=0) or 1
     widest = max((abs(sentence["contribution"]) for sentence in sentences.values()), default=0) or 1
     waiting, ranks = words[::-1], _ranks(tops)
@@ -83,11 +97,13 @@ def _lines(row: Row, text: str | None, longest: int | None) -> Iterator[Line]:
         while waiting and waiting[-1].start < start + len(source):
             word = waiting.pop()
             shade = int(SHADES * word.weight / heaviest + 0.25)
-            if shade and word.start >= start and word.end - start <= len(shown):
+            is_marked = shade or word.contribution is not None
+            if is_marked and word.start >= start and word.end - start <= len(shown):
                 found.append(Piece(shown[at : word.start - start]))
-                found.append(Piece(shown[word.start - start : (at := word.end - start)], shade))
+                at = word.end - start
+                found.append(Piece(shown[word.start - start : at], shade, word.contribution))
         found.append(Piece(shown[at:]))
-        return [Piece(_SPACE.sub(" ", piece.text), piece.shade) for piece in found if piece.text]
+        return [piece._replace(text=_SPACE.sub(" ", piece.text)) for piece in found if piece.text]
 
     def between(start: int, end: int | None) -> Line:
         return Line([] if text is None else pieces(start, text[start:end]))

@@ -24,9 +24,9 @@ def decisive_words(top_words: Sequence[Word] | None, scored: bool = False) -> li
 
 def describe_words(top_words: Sequence[Word] | None, scored: bool = False) -> str:
     """The decisive words on one line: "stolen (+2.31), card (+0.42), phone (-0.80)"."""
-    return ", ".join(
-        word["text"]
-        if word.get("contribution") is None
-        else f"{word['text']} ({word['contribution']:+.2f})"
-        for word in decisive_words(top_words, scored)
-    )
+    words = decisive_words(top_words, scored)
+    return ", ".join(describe_word(word["text"], word.get("contribution")) for word in words)
+
+
+def describe_word(text: str, contribution: float | None) -> str:
+    return text if contribution is None else f"{text} ({contribution:+.2f})"

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from han_model.display.figure import Figure, Line, percent
+from han_model.display.words import describe_word
 from pipeline.cli.terminal import escape_controls
 
 # Fixed colours that grow in weight on a dark theme as on a light one, where pale paper would glare.
@@ -24,10 +25,10 @@ def print_figures(figures: Sequence[Figure]) -> None:
         if number:
             console.print()
         console.print(_heading(figure))
+        if figure.words:
+            console.print(_words(figure))
         if figure.lines:
             console.print(_sentences(figure, console))
-        if figure.words:
-            console.print(Text(escape_controls(f"Top words: {', '.join(figure.words)}"), "dim"))
 
 
 def _heading(figure: Figure) -> Text:
@@ -42,6 +43,14 @@ def _heading(figure: Figure) -> Text:
     )
 
 
+def _words(figure: Figure) -> Text:
+    words = (
+        Text(escape_controls(describe_word(text, term)), _AGAINST if (term or 0) < 0 else _FOR)
+        for text, _, term in figure.words
+    )
+    return Text("Decisive words: ") + Text(", ").join(words)
+
+
 def _sentences(figure: Figure, console: Console) -> Table:
     reach = max(2, min(console.width // 14, 10))
     plain = console.color_system is None or console.options.ascii_only
@@ -51,7 +60,7 @@ def _sentences(figure: Figure, console: Console) -> Table:
     table.add_column(overflow="fold")
     for line in figure.lines:
         text = Text.assemble(
-            *((escape_controls(text), _SHADES[shade]) for text, shade in line.pieces)
+            *((escape_controls(text), _SHADES[shade]) for text, shade, _ in line.pieces)
         )
         for rank in line.ranks:
             text.append(escape_controls(f" [{rank}]"), f"bold {_FOR}")

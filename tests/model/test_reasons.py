@@ -154,7 +154,7 @@ def test_a_figure_without_the_text_quotes_the_top_sentences_and_marks_the_gaps()
     (line,) = [line for line in lines if line.pieces]
     assert len(lines) == 1 + (first.index > 0) + (first.index < 7)
     assert "".join(piece.text for piece in line.pieces) == first.text
-    assert (found.top_words[0].text, SHADES) in line.pieces
+    assert (found.top_words[0].text, SHADES) in [piece[:2] for piece in line.pieces]
 
 
 @pytest.mark.parametrize("text", ["", "Dull \ud83d\x00 <u>film</u>."])
