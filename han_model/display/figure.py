@@ -103,7 +103,7 @@ def _lines(
                 at = word.end - start
                 found.append(Piece(shown[word.start - start : at], shade, word.contribution))
         found.append(Piece(shown[at:]))
-        return [piece._replace(text=_SPACE.sub(" ", piece.text)) for piece in found if piece.text]
+        return [piece._replace(text=one_line(piece.text)) for piece in found if piece.text]
 
     def between(start: int, end: int | None) -> Line:
         return Line([] if text is None else pieces(start, text[start:end]))
@@ -129,6 +129,10 @@ def _ranks(tops: list[Row]) -> dict[int, tuple[str, ...]]:
         rank = str(place) if label is None else f"{place} {label}"
         ranks[top["index"]] = (*ranks.get(top["index"], ()), rank)
     return ranks
+
+
+def one_line(text: str) -> str:
+    return _SPACE.sub(" ", text)
 
 
 def _clip(text: str, longest: int | None) -> str:

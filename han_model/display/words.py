@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Word = Mapping[str, Any]  # an item of `top_words`
-_NEGLIGIBLE = 0.1  # of the strongest word's contribution
+NEGLIGIBLE = 0.1  # of the strongest word's contribution
 
 
 def decisive_words(top_words: Sequence[Word] | None, scored: bool = False) -> list[Word]:
@@ -17,7 +17,7 @@ def decisive_words(top_words: Sequence[Word] | None, scored: bool = False) -> li
     if not words or words[0].get("contribution") is None:
         return words
     words.sort(key=lambda word: -abs(word["contribution"]))
-    least = _NEGLIGIBLE * abs(words[0]["contribution"])
+    least = NEGLIGIBLE * abs(words[0]["contribution"])
     words = [word for word in words if abs(word["contribution"]) >= least]
     return words if scored else sorted(words, key=lambda word: word["contribution"] < 0)
 

@@ -1,7 +1,7 @@
 """An output folder's Parquet files, one row group at a time, so that memory stays flat."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -39,22 +39,32 @@ def these_groups(folder: Folder, groups: Iterable[Group]) -> Iterator[tuple[Grou
             yield from ((group, file) for group in own)
 
 
-def read(file: pq.ParquetFile, group: Group, columns: Iterable[str]) -> pa.Table:
-    """Those of the columns that the file has."""
+def read(file: pq.ParquetFile, group: Group, columns: Mapping[str, str]) -> pa.Table:
+    """`columns` gives the file's name for each that is wanted. Those that it lacks are left out."""
     with naming_damage(group.name):
-        return file.read_row_group(group.number, list(columns), use_threads=False)
+        rows = file.read_row_group(group.number, _distinct(columns), use_threads=False)
+    return _renamed(rows, columns)
 
 
 def read_rows(
-    file: pq.ParquetFile, group: Group, columns: Iterable[str], rows: Iterable[int]
+    file: pq.ParquetFile, group: Group, columns: Mapping[str, str], rows: Iterable[int]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """A few rows by number. It stops reading after the last of them."""
     waiting, first = sorted(rows, reverse=True), 0
     with naming_damage(group.name):
-        for batch in file.iter_batches(_BATCH_ROWS, [group.number], list(columns), False):
+        for batch in file.iter_batches(_BATCH_ROWS, [group.number], _distinct(columns), False):
             while waiting and waiting[-1] < first + len(batch):
                 row = waiting.pop()
-                yield row, batch.slice(row - first, 1).to_pylist()[0]
+                yield row, _renamed(batch.slice(row - first, 1), columns).to_pylist()[0]
             if not waiting:
                 return
             first += len(batch)
+
+
+def _distinct(columns: Mapping[str, str]) -> list[str]:
+    return list(dict.fromkeys(columns.values()))
+
+
+def _renamed(rows: pa.Table | pa.RecordBatch, columns: Mapping[str, str]) -> pa.Table:
+    present = rows.schema.names
+    return pa.table({name: rows[column] for name, column in columns.items() if column in present})
