@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 
 from han_model.network import Han, Output
-from han_model.runtime.threads import use_one_core
-from han_model.summary.summariser import Inference
 from han_model.text.batch import Batch
 
 
@@ -38,17 +36,3 @@ class FrozenHan:
         inputs = self._sentences.lay_out(sentence_inputs)
         offsets = torch.arange(len(inputs) + 1, device=inputs.device)
         return self._sentences(inputs, None, offsets, False).pooled
-
-
-def infer(network: FrozenHan, temperature: float, batch: Batch) -> Inference:
-    with use_one_core(), torch.inference_mode():
-        output = network(batch)
-        head = network.head.weight.T / temperature
-        tensors = (
-            output.logits / temperature,
-            output.word_attention,
-            output.sentence_attention,
-            output.sentence_terms @ head,
-            network.encode_in_isolation(output.sentence_inputs) @ head,
-        )
-        return Inference(*(tensor.cpu().numpy() for tensor in tensors))

@@ -1,6 +1,6 @@
 """One document's result, for Python callers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -47,7 +47,7 @@ class Prediction:
     word_count: int
     unknown_share: float
 
-    def __init__(self, text: str, columns: dict[str, list[Any]], names: list[str], row: int):
+    def __init__(self, text: str | None, columns: dict[str, list[Any]], names: list[str], row: int):
         self.text, self._columns, self._names, self._row = text, columns, names, row
 
     def __getattr__(self, name: str) -> Any:
@@ -63,13 +63,13 @@ class Prediction:
         """A page that shows the reasons: every sentence's, if `attention` was "full"."""
         from han_model.display.page import page
 
-        return page([draw(self.to_dict(), self.text)])
+        return page([draw(self.to_dict(), self.text or "")])
 
     def _repr_html_(self) -> str:
         """For a notebook: the fragment's styles reach nothing outside it."""
         from han_model.display.page import render
 
-        return render("fragment.html", figures=[draw(self.to_dict(), self.text)])
+        return render("fragment.html", figures=[draw(self.to_dict(), self.text or "")])
 
     def __reduce__(self) -> tuple[Callable[..., "Prediction"], tuple[Any, ...]]:
         # A pickle holds this row alone, not the batch that it came from.
@@ -84,7 +84,7 @@ class Prediction:
         return f"Prediction(label={self.label!r}, confidence={self.confidence!r}{score})"
 
 
-def predictions(texts: list[str], batch: pa.RecordBatch) -> list[Prediction]:
+def predictions(texts: Sequence[str | None], batch: pa.RecordBatch) -> list[Prediction]:
     columns = _Columns(batch)
     return [Prediction(text, columns, columns.names, row) for row, text in enumerate(texts)]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from han_model.summary.head import read_out
-from han_model.text.batch import Batch, offsets_of
+from han_model.text.batch import Batch, offsets_of, ranges
 
 
 class Inference(NamedTuple):
@@ -45,6 +45,15 @@ class Inference(NamedTuple):
 
     def followed_by(self, other: "Inference") -> "Inference":
         return joined([self, other])
+
+
+def claimed_sentences(
+    document_offsets: np.ndarray, claim_counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each claim in turn, its document's sentences; and each claim's offset into them."""
+    if claim_counts.sum() == len(claim_counts):
+        return np.arange(document_offsets[-1]), document_offsets
+    return ranges(document_offsets, np.arange(len(claim_counts)).repeat(claim_counts))
 
 
 def joined(parts: Sequence[Inference]) -> Inference:

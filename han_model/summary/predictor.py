@@ -13,8 +13,8 @@ from han_model.network import Output
 from han_model.runtime.threads import use_one_core
 from han_model.summary import selection
 from han_model.summary.head import Head, Verdicts
-from han_model.summary.inference import Inference, joined
-from han_model.text.batch import Batch, ranges
+from han_model.summary.inference import Inference, claimed_sentences, joined
+from han_model.text.batch import Batch
 
 # What goes through the network at once. A sentence takes a few kilobytes on the way, and a logit
 # some tens of bytes. A card needs larger parts to be busy, and its feeder minds its memory.
@@ -102,10 +102,7 @@ class Predictor:
         self, reading: _Reading, offsets: np.ndarray, verdicts: Verdicts
     ) -> list[np.ndarray]:
         """The four fields of an `Inference` that follow the verdicts."""
-        if len(verdicts.claims) == len(verdicts.best):
-            claimed = np.arange(offsets[-1]), offsets
-        else:
-            claimed = ranges(offsets, np.arange(len(verdicts.best)).repeat(verdicts.claim_counts))
+        claimed = claimed_sentences(offsets, verdicts.claim_counts)
         leads = (
             self._head.leads(evidence, *claimed, verdicts.claims, verdicts.best)
             for evidence in (reading.terms, reading.isolated)

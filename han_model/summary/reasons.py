@@ -8,11 +8,12 @@ import pyarrow as pa
 from han_model.summary import selection
 from han_model.summary.columns import lists, numbers, strings, structs
 from han_model.summary.head import Head
-from han_model.summary.inference import Inference
+from han_model.summary.inference import Inference, claimed_sentences
 from han_model.summary.lexicon import Lexicon
 from han_model.text.batch import offsets_of, ranges
 from han_model.text.segmenter import Segments
 
+_SURE = 0.9  # from this confidence on, a row is spared the sentence that opposes its label
 _Fields = dict[str, pa.Array]
 
 
@@ -32,33 +33,44 @@ class Reasons:
         # A sliced Arrow array shares its parent's bytes, so only its own are indexed.
         own = segments.text[segments.bounds[0] : segments.bounds[-1]]
         self._index = selection.continuation_index(own)
+        self._first_claims = offsets_of(inference.claim_counts)
 
-    def top_sentences(self, count: int, either_way: bool) -> pa.Array:
-        """`either_way` is for a score, which is decided as much by what pulls it down."""
-        inference = self._inference
-        ranks = _decisiveness(inference.sentence_attention, inference.isolated)
-        best, offsets = selection.top_of_ranges(
-            abs(ranks) if either_way else ranks, self._batch.document_offsets, count
-        )
-        fields = self._sentences(best, offsets, inference.contributions[best])
-        return lists(offsets, structs(**fields))
+    def sentences_for_and_against(
+        self, count: int, legible: np.ndarray, names: Callable[[np.ndarray], pa.Array] | None
+    ) -> _Fields:
+        """The best few sentences for each claim, and the worst for a best label that is unsure.
 
-    def top_of_each_label(
-        self, count: int, legible: np.ndarray, names: Callable[[np.ndarray], pa.Array]
-    ) -> pa.Array:
-        """The best few sentences for each claim. An illegible document has only its first."""
-        inference, firsts = self._inference, offsets_of(self._inference.claim_counts)
-        documents = np.arange(self._batch.documents).repeat(inference.claim_counts)
-        sentences, claimed = ranges(self._batch.document_offsets, documents)
+        With `names`, each says which label it is about. An illegible document has only one claim.
+        """
+        inference, firsts = self._inference, self._first_claims
+        sentences, claimed = claimed_sentences(self._batch.document_offsets, inference.claim_counts)
         ranks = _decisiveness(inference.sentence_attention[sentences], inference.isolated)
         best, offsets = selection.top_of_ranges(ranks, claimed, count)
-        kept = legible[documents]
-        kept[firsts[:-1]] = True
-        sizes = np.diff(offsets)
-        best, sizes = best[kept.repeat(sizes)], sizes * kept
-        offsets = offsets_of(sizes)[firsts]
-        fields = self._sentences(sentences[best], offsets, inference.contributions[best])
-        return lists(offsets, structs(label=names(inference.claims.repeat(sizes)), **fields))
+        unsure = firsts[:-1][inference.best_scores[:, 0] < _SURE]
+        worst = selection.most_opposed(
+            ranks, inference.contributions, claimed, best, offsets, unsure
+        )
+
+        def column(places: np.ndarray, by_claim: np.ndarray) -> pa.Array:
+            offsets = by_claim[firsts]
+            fields = self._sentences(sentences[places], offsets, inference.contributions[places])
+            if names:
+                fields = {"label": names(inference.claims.repeat(np.diff(by_claim))), **fields}
+            return lists(offsets, structs(**fields))
+
+        if names and not legible.all():
+            kept, sizes = legible.repeat(inference.claim_counts), np.diff(offsets)
+            kept[firsts[:-1]] = True
+            best, offsets = best[kept.repeat(sizes)], offsets_of(sizes * kept)
+        return {"top_sentences": column(best, offsets), "opposing_sentences": column(*worst)}
+
+    def strongest_sentences(self, count: int) -> pa.Array:
+        """For a score, which is decided as much by what pulls it down."""
+        inference = self._inference
+        ranks = abs(_decisiveness(inference.sentence_attention, inference.isolated))
+        best, offsets = selection.top_of_ranges(ranks, self._batch.document_offsets, count)
+        fields = self._sentences(best, offsets, inference.contributions[best])
+        return lists(offsets, structs(**fields))
 
     def top_words(self, count: int, head: Head, lexicon: Lexicon) -> pa.Array:
         inference, best = self._inference, self._inference.best
@@ -78,7 +90,7 @@ class Reasons:
     def everything(self) -> pa.Array:
         batch, bounds, inference = self._batch, self._batch.sentence_offsets, self._inference
         claimed = offsets_of(np.diff(batch.document_offsets).repeat(inference.claim_counts))
-        of_best_labels = ranges(claimed, offsets_of(inference.claim_counts)[:-1])[0]
+        of_best_labels = ranges(claimed, self._first_claims[:-1])[0]
         every = np.arange(len(batch.ids))
         words = structs(
             **self._spans(every, every, batch.word_offsets()),

@@ -41,6 +41,30 @@ def top_of_ranges(
 
 
 @compiled
+def most_opposed(
+    ranks: np.ndarray,
+    terms: np.ndarray,
+    offsets: np.ndarray,
+    best: np.ndarray,
+    best_offsets: np.ndarray,
+    groups: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each of these ranges, the lowest item with a negative term that is not in `best`."""
+    worst, found = np.empty(len(groups), np.int64), 0
+    chosen = np.zeros(len(offsets), np.int64)
+    for group in groups:
+        if offsets[group] < offsets[group + 1]:
+            lowest = ranks[best[best_offsets[group + 1] - 1]]
+            for item in range(offsets[group], offsets[group + 1]):
+                if terms[item] < 0 and ranks[item] < lowest:
+                    worst[found], lowest, chosen[group + 1] = item, ranks[item], 1
+            found += chosen[group + 1]
+    for group in range(len(offsets) - 1):
+        chosen[group + 1] += chosen[group]
+    return worst[:found], chosen
+
+
+@compiled
 def top_classes(
     logits: np.ndarray, scores: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:

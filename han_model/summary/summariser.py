@@ -67,11 +67,11 @@ class Summariser:
         columns["scores"] = lists(offsets_of(worded * best.shape[1]), ranked)
         if options.attention != "none":
             reasons, count = Reasons(segments, inference), options.top_sentences
-            columns["top_sentences"] = (
-                reasons.top_of_each_label(count, legible, self._names)
-                if self._multi_label
-                else reasons.top_sentences(count, either_way=self._scored)
-            )
+            if self._scored:
+                columns["top_sentences"] = reasons.strongest_sentences(count)
+            else:
+                names = self._names if self._multi_label else None
+                columns |= reasons.sentences_for_and_against(count, legible, names)
             columns["top_words"] = reasons.top_words(options.top_words, self._head, self._lexicon)
             if options.attention == "full":
                 columns["sentences"] = reasons.everything()

@@ -51,5 +51,5 @@ def _example(folder: Folder, group: Group, row: int, record: _Record | None) -> 
     )
     named = record["settings"].get("format") if record else None
     kind = layout(reject["source"], ReadOptions(format=named))
-    unit = "row index" if kind and kind.format == "parquet" else "byte"
+    unit = "row index" if kind and kind.splitting == "rows" else "byte"
     return {**reject, "unit": unit, "unpacked": bool(kind and kind.compression)}

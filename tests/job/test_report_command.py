@@ -7,6 +7,7 @@ import pytest
 from pipeline.output import files
 from pipeline.output.folder import Folder
 from pipeline.report import documents, make_report, page, row_groups, survey, words
+from pipeline.report.rejects import Rejects
 from tests.support import random_checkpoint, read_rows, records, write_jsonl
 
 
@@ -23,12 +24,18 @@ def two_nights(label, corpus, output, small_units, monkeypatch):
     return Folder(str(output))
 
 
+def survey_of(folder):
+    return survey.Survey(folder, folder.records())
+
+
 def test_the_figures_are_those_of_every_row(two_nights, output, monkeypatch):
     monkeypatch.setattr(survey, "LEAST_CONFIDENT", 9)
+    monkeypatch.setattr(survey, "MOST_CONFIDENT", 5)
     monkeypatch.setattr(documents, "_RANDOM", 20)
-    found, rows = survey.Survey(two_nights), read_rows(output)
+    found, rows = survey_of(two_nights), read_rows(output)
     assert len(found.groups) > len(two_nights.units("labels")) > 2
-    assert [(run.tally.counts["labelled"], run.tally.counts["rejected"]) for run in found.runs] == [
+    rejects = Rejects(two_nights, two_nights.records())
+    assert [(run.tally.counts["labelled"], rejects.by_run[run.run_id]) for run in found.runs] == [
         (150, 5),
         (90, 4),
     ]
@@ -36,27 +43,28 @@ def test_the_figures_are_those_of_every_row(two_nights, output, monkeypatch):
     confidence = [row["confidence"] for row in rows]
     assert found.total.mean("confidence") == pytest.approx(np.mean(confidence))
     assert found.confidence.tolist() == np.histogram(confidence, 20, (0, 1))[0].tolist()
-    assert (found.total.reasons, len(found.examples["empty_text"])) == ({"empty_text": 9}, 3)
+    assert (rejects.reasons, len(rejects.examples["empty_text"])) == ({"empty_text": 9}, 3)
 
-    shown = documents.sample_documents(two_nights, found, list(found.total.labels))
-    assert 20 <= len(shown) <= 31
-    assert sorted(one.figure.confidence for one in shown if one.doubtful) == sorted(confidence)[:9]
+    shown = documents.sample_documents(found, list(found.total.labels))
+    assert 20 <= len(shown) <= 36
+    for kind, expected in ("doubtful", sorted(confidence)[:9]), ("sure", sorted(confidence)[-5:]):
+        assert sorted(one.figure.confidence for one in shown if kind in one.kinds) == expected
 
 
 def test_words_are_counted_by_class_and_sampled_in_a_large_folder(two_nights, output, monkeypatch):
-    groups = survey.Survey(two_nights).groups
+    found = survey_of(two_nights)
     expected = np.zeros((2, len(words.EDGES) + 1), int)
     for row in read_rows(output):
         for word in row["top_words"]:
             bin = sum(word["attention"] >= edge for edge in words.EDGES)
             expected[int(row["input_label"] == "good"), bin] += word["text"].lower() == "film"
-    spread = words.Words(two_nights, groups, "input_label").spread(["FILM"])
+    spread = words.Words(found, "input_label").spread(["FILM"])
     assert spread["classes"] == [["bad", 120], ["good", 120]]
     assert spread["words"][0] == ["film", expected.tolist()]
 
     monkeypatch.setattr(words, "_ROWS_READ", 180)
     monkeypatch.setattr(words, "_WORDS_KEPT", 900)
-    sampled = words.Words(two_nights, groups, "input_label")
+    sampled = words.Words(found, "input_label")
     assert 60 < sampled.documents < 130
     assert min(size for _, size in sampled.spread([])["classes"]) > 15
 
@@ -66,7 +74,7 @@ def test_telling_words_are_those_of_one_class_alone(label, corpus, output):
     write_jsonl(corpus / "a.jsonl", [{"text": text} for text in texts])
     label(model="sentiment")
     folder = Folder(str(output))
-    telling = words.Words(folder, survey.Survey(folder).groups, "label").telling(["pos", "neg"])
+    telling = words.Words(survey_of(folder), "label").telling(["pos", "neg"])
     assert sorted(telling["pos"]) == [("superb", 1), ("wonderful", 1)]
     assert sorted(telling["neg"]) == [("awful", 1), ("terrible", 1)]
 

@@ -134,7 +134,7 @@ def test_a_rare_word_of_one_validation_document_counts_as_unknown():
     assert profile["unknown_share"]["mean"] == 0.25
 
 
-@pytest.mark.parametrize(("attention", "weighed"), [("full", 8), ("summary", 3), ("none", 0)])
+@pytest.mark.parametrize(("attention", "weighed"), [("full", 8), ("summary", 4), ("none", 0)])
 def test_a_figure_holds_the_whole_text_once(attention, weighed):
     parts = long_texts(1)[0]
     (found,) = model_of().predict(["\n<br />".join(parts)], attention=attention)
@@ -192,8 +192,10 @@ def assert_alike(ours, expected, tolerance):
         assert len(ours) == len(expected)
         for key in expected if isinstance(expected, dict) else range(len(expected)):
             assert_alike(ours[key], expected[key], tolerance)
+    elif isinstance(expected, float):
+        assert ours == pytest.approx(expected, abs=tolerance)
     else:
-        assert ours == pytest.approx(expected, rel=tolerance, abs=tolerance / 100)
+        assert ours == expected
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -239,8 +241,34 @@ def test_a_long_document_in_windows_reads_as_it_does_whole(kind, pooling, monkey
         lambda self, part: sizes.append(part.document_offsets[-1]) or call(self, part),
     )
     for ours, expected in zip(model.infer(batch), whole, strict=True):
-        assert ours == pytest.approx(expected, rel=0.02, abs=0.01 * abs(expected).max())
+        assert ours == pytest.approx(expected, rel=0.02, abs=0.01 * float(abs(expected).max()))
     assert max(sizes) == 350
+
+
+@pytest.mark.parametrize("kind", ["two", "many", "multi_label"])
+def test_an_unsure_document_has_the_sentence_that_most_opposes_its_label(kind):
+    model, documents, seen = model_kind(kind), [*long_texts(30), []], set()
+    bias = model.checkpoint.weights["head.bias"].numpy() / 2
+    *found, empty = model.predict(map(" ".join, documents), attention="full", top_sentences=2)
+    for parts, one in zip(documents, found, strict=False):
+        alone = logits_of(model, parts) - bias
+        best, rival = (model.labels.index(score.label) for score in one.scores[:2])
+        says = alone[:, best] - (0 if kind == "multi_label" else alone[:, rival])
+        order = np.argsort(says * np.sqrt([sentence.attention for sentence in one.sentences]))
+        against = [n for n in order[:-2] if one.sentences[n].contribution < 0]
+        expected = [(n, parts[n]) for n in against[: one.confidence < 0.9]]
+        assert [(other.index, other.text) for other in one.opposing_sentences] == expected
+        seen.add(len(expected))
+    assert 1 in seen
+    assert empty.opposing_sentences == []
+
+
+def test_a_sure_document_has_no_opposing_sentence():
+    checkpoint = dataclasses.replace(random_checkpoint(), calibration=Calibration(0.05))
+    found = Classifier(checkpoint, "cpu").predict(map(" ".join, long_texts(30)), attention="full")
+    sure = [one for one in found if one.confidence >= 0.9]
+    assert any(min(part.contribution for part in one.sentences) < 0 for one in sure)
+    assert not any(one.opposing_sentences for one in sure)
 
 
 def test_joined_batches_split_again():
