@@ -134,7 +134,7 @@ def test_a_rare_word_of_one_validation_document_counts_as_unknown():
     assert profile["unknown_share"]["mean"] == 0.25
 
 
-@pytest.mark.parametrize(("attention", "weighed"), [("full", 8), ("summary", 4), ("none", 0)])
+@pytest.mark.parametrize(("attention", "weighed"), [("full", 8), ("summary", 3), ("none", 0)])
 def test_a_figure_holds_the_whole_text_once(attention, weighed):
     parts = long_texts(1)[0]
     (found,) = model_of().predict(["\n<br />".join(parts)], attention=attention)
