@@ -1,8 +1,11 @@
 import pytest
 
 from han_model import Classifier
-from tests.pages.markup import MARKUP, fits_the_width
+from han_model.display.words import decisive_words
+from tests.pages.markup import ELEMENT, MARKUP, fits_the_width, least_contrast
 from tests.support import example_texts, random_checkpoint, write_jsonl
+
+MIXED = "A superb, moving film. The ending was dull and clumsy. Quite strange music."
 
 
 def test_bars_point_the_way_of_each_contribution_and_top_words_are_darkest(
@@ -27,13 +30,14 @@ def test_bars_point_the_way_of_each_contribution_and_top_words_are_darkest(
 def test_markup_stays_text_and_fits_a_phone(han, visit, tmp_path, multi_label):
     labels = [MARKUP, MARKUP + "x" * 60]
     random_checkpoint(labels, multi_label=multi_label).save(tmp_path / "model")
-    rows = [{"id": MARKUP, "text": f"Superb {MARKUP} film " + "w" * 300}]
+    rows = [{"id": MARKUP, "text": f"Superb {ELEMENT} {MARKUP} film " + "w" * 300}]
     corpus, html = write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "page.html"
     han("explain", "--model", tmp_path / "model", "--input", corpus, "--html", html)
     page = visit(html, width=360)
     assert page.locator("u, script").count() == 0
-    for part in (".name", ".sides .for", ".line p"):
+    for part in (".name", ".sides .for"):
         assert MARKUP in page.locator(part).first.inner_text()
+    assert ELEMENT in page.locator(".line p").first.inner_text()
     assert fits_the_width(page)
 
 
@@ -52,3 +56,22 @@ def test_a_notebook_shows_the_figure_and_keeps_its_own_styles(visit, tmp_path):
     assert seen[0] == seen[1]
     assert page.locator(".han .bar").count() == 1
     assert page.locator(".han .plain").count() >= 1
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_key_and_the_decisive_words_come_first_and_all_is_legible(visit, tmp_path, scheme):
+    (found,) = Classifier(random_checkpoint(), "cpu").predict([MIXED], attention="full")
+    (tmp_path / "page.html").write_text(found.to_html(), "utf-8")
+    page = visit(tmp_path / "page.html", color_scheme=scheme)
+    parts = ".key", ".verdict", ".words", ".line"
+    tops = [page.locator(part).first.bounding_box()["y"] for part in parts]
+    assert tops == sorted(tops)
+
+    decisive = decisive_words(found.to_dict()["top_words"])
+    assert decisive[0]["contribution"] == max(word.contribution for word in found.top_words)
+    assert page.locator(".word bdi").all_inner_texts() == [word["text"] for word in decisive]
+    for side, sign in ("for", 1), ("against", -1):
+        expected = sorted(word["text"] for word in decisive if sign * word["contribution"] > 0)
+        assert sorted(page.locator(f".line mark.{side}").all_inner_texts()) == expected != []
+    assert page.locator("mark.s5").count()
+    assert least_contrast(page) >= 4.5

@@ -1,11 +1,21 @@
+import dataclasses
 import random
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from han_model.checkpoint import Calibration, load_checkpoint
 from pipeline import label_corpus
 from pipeline.report import make_report
-from tests.pages.markup import ELEMENT, MARKUP, fits_the_width
-from tests.support import document, random_checkpoint, read_rows, records, write_jsonl
+from tests.pages.markup import ELEMENT, MARKUP, fits_the_width, least_contrast
+from tests.support import document, random_checkpoint, read_rows, records, run_records, write_jsonl
+
+STORED = Path(__file__).parents[1] / "stored" / "format_1"
 
 
 def saved(folder, *arguments):
@@ -13,24 +23,37 @@ def saved(folder, *arguments):
     return path
 
 
+def labelled(corpus, model, **options):
+    label_corpus(corpus, model, output := corpus.parent / "out", workers=1, **options)
+    return output
+
+
 @pytest.fixture(scope="module")
-def nights(tmp_path_factory):
-    """Two plain nights, and one in a language that the model lacks."""
+def model():
+    """Trained on the tests' own words, and never trained again."""
+    return STORED / "model"
+
+
+@pytest.fixture(scope="module")
+def nights(model, tmp_path_factory):
+    """Two plain nights, and one with a file in a language that the model lacks."""
     root = tmp_path_factory.mktemp("nights")
     for night in range(3):
         rows = records(50, prefix=f"night{night}-")
         for number, row in enumerate(rows):
             row["stars"] = (2, 10)[row["label"] == "good"]
-            row["text"] += " Zxqv wqkj vzzq xkcq." * (night == 2) + " Zeppelin." * (number == 7)
-        corpus = write_jsonl(root / f"{night}.jsonl", rows)
-        label_corpus(corpus, "sentiment", root / "out", keep=("text", "stars"), workers=1)
+            row["text"] += " Zxqv wqkj vzzq xkcq." * (night == 2 and number >= 10)
+            row["text"] += " Zeppelin." * (number == 7)
+        write_jsonl(root / f"{night}/plain.jsonl", rows[:10])
+        write_jsonl(root / f"{night}/{'odd' if night == 2 else 'more'}.jsonl", rows[10:])
+        labelled(root / str(night), model, keep=("text", "stars"))
     return root / "out"
 
 
-def shown(page):
-    while page.locator("#more").is_visible():
-        page.click("#more")
-    return page.locator("#cards .name").all_inner_texts()
+def shown(page, prefix=""):
+    while page.locator(f"#{prefix}more").is_visible():
+        page.click(f"#{prefix}more")
+    return page.locator(f"#{prefix}cards .name").all_inner_texts()
 
 
 def test_search_and_filters_choose_the_right_documents(nights, visit):
@@ -47,14 +70,12 @@ def test_search_and_filters_choose_the_right_documents(nights, visit):
 
     page.fill("#search", "")
     page.select_option("#run", "")
-    page.select_option("#label", label="neg")
-    assert sorted(shown(page)) == [row["id"] for row in rows if row["label"] == "neg"]
+    page.select_option("#label", label="bad")
+    assert sorted(shown(page)) == [row["id"] for row in rows if row["label"] == "bad"]
     page.select_option("#label", "")
     confidence = {row["id"]: row["confidence"] for row in rows}
     page.select_option("#kind", "doubtful")
     assert [confidence[name] for name in shown(page)] == sorted(confidence.values())[:15]
-    page.select_option("#kind", "sure")
-    assert confidence[shown(page)[0]] == max(confidence.values())
 
 
 def test_a_words_attention_is_drawn_for_each_value_of_a_field(nights, visit):
@@ -107,3 +128,164 @@ def test_markup_stays_text_and_fits_a_phone(visit, tmp_path, multi_label):
     page.select_option("#label", index=1)
     assert shown(page)
     assert fits_the_width(page)
+
+
+def test_the_most_confident_are_those_of_every_row(nights, visit, monkeypatch):
+    monkeypatch.setattr("pipeline.report.documents._RANDOM", 5)
+    page, rows = visit(saved(nights)), read_rows(nights)
+    confidence = {row["id"]: row["confidence"] for row in rows}
+    page.select_option("#kind", "sure")
+    assert [confidence[name] for name in shown(page)] == sorted(confidence.values())[:-16:-1]
+    for label in ("good", "bad"):
+        page.select_option("#label", label=label)
+        own = sorted((row["confidence"] for row in rows if row["label"] == label), reverse=True)
+        found = [confidence[name] for name in shown(page)]
+        assert found == own[: max(len(found), 1)]
+
+
+@pytest.mark.parametrize("elsewhere", ["another file", "a section"])
+def test_the_results_are_those_of_the_controls_after_back_and_forward(nights, visit, elsewhere):
+    page = visit(saved(nights))
+
+    def assert_they_agree():
+        page.wait_for_timeout(200)
+        expected = "3 of 150 match" if page.input_value("#search") else "150 of 150 match"
+        assert page.inner_text("#matches") == expected
+        drawn = page.inner_html("#spread")
+        page.dispatch_event("#word", "input")
+        assert page.inner_html("#spread") == drawn
+
+    if elsewhere == "a section":
+        page.click("nav >> text=Documents")
+    page.fill("#search", "zeppelin")
+    page.select_option("#word", "superb")
+    if elsewhere == "another file":
+        page.goto("about:blank")
+        page.go_back()
+        assert_they_agree()
+        assert page.input_value("#search") == "zeppelin"
+    else:
+        for move in (page.go_back, page.go_forward):
+            move()
+            assert_they_agree()
+
+
+def test_runs_of_one_minute_can_be_told_apart(nights, visit):
+    page, latest_first = visit(saved(nights)), run_records(nights)[::-1]
+    for names in (page.locator("td.run"), page.locator("#run option:not([value=''])")):
+        for name, record in zip(names.all_inner_texts(), latest_first, strict=True):
+            day, _, tag = record["run_id"].partition("-")
+            assert f"{day[9:11]}:{day[11:13]}:{day[13:15]}" in name and tag in name
+
+
+def test_drift_names_the_file_that_it_comes_from(nights, visit):
+    page = visit(saved(nights))
+    notice = page.locator("#drift li", has_text="unknown words")
+    assert [Path(name).name for name in notice.locator(".file").all_inner_texts()] == ["odd.jsonl"]
+    odd = [row["unknown_share"] for row in read_rows(nights) if row["source"].endswith("odd.jsonl")]
+    assert f"{sum(odd) / 40:.1%} in 40 documents" in notice.inner_text()
+    assert f"runs/{run_records(nights)[-1]['run_id']}.json" in page.inner_text("#drift")
+
+
+def test_a_class_of_one_document_does_not_flatten_the_others(model, visit, tmp_path):
+    texts = [("Superb film." if n % 5 == 0 else "Dull film.", "many") for n in range(60)]
+    rows = [{"text": text, "kind": kind} for text, kind in [*texts, ("Superb film.", "lone")]]
+    output = labelled(write_jsonl(tmp_path / "in.jsonl", rows), model, keep=("kind",))
+    lone, many = visit(saved(output, ["superb"], "kind")).locator("#spread figure").all()
+    for figure, size in (lone, "1 of 1 document"), (many, "12 of 60 documents"):
+        tallest = max(column.bounding_box()["height"] for column in figure.locator("i").all())
+        assert tallest == pytest.approx(figure.locator(".columns").bounding_box()["height"], abs=2)
+        assert size in figure.inner_text()
+    assert (lone.get_attribute("class"), many.get_attribute("class")) == ("few", "")
+
+
+def test_rejects_show_the_latest_and_say_where_the_rest_are(model, visit, tmp_path):
+    blank = [{"id": f"old{n}", "text": ""} for n in range(5)]
+    labelled(write_jsonl(tmp_path / "old.jsonl", [*records(60), *blank]), model)
+    lines = write_jsonl(tmp_path / "new.jsonl", [*records(30), {"id": "line", "text": ""}])
+    labelled(lines, model)
+    table = pa.table({"id": ["fine", "cell"], "text": ["Superb film.", ""]})
+    pq.write_table(table, tmp_path / "new.parquet")
+    page = visit(saved(output := labelled(tmp_path / "new.parquet", model)))
+    first, second, third = page.locator(".reject .source").all_inner_texts()
+    assert first.endswith("new.parquet, at row index 1, id cell")
+    offset = lines.read_bytes().index(b'{"id": "line"')
+    assert second.endswith(f"new.jsonl, at byte {offset:,}, id line")
+    assert third.endswith("old4")
+    said = page.inner_text("#rejects")
+    assert "latest 3 of 7" in said and str(output / "rejects") in said
+    assert re.search(r"5 in \S*old.jsonl", said)
+
+
+def test_search_reaches_past_the_cut_and_marks_its_hits(model, visit, tmp_path):
+    texts = ["A superb film (İ) with don't-care music.", f"The {'w' * 1200} Zeppelin-like film."]
+    rows = [{"id": f"n{n}", "text": text} for n, text in enumerate(texts)]
+    page = visit(saved(labelled(write_jsonl(tmp_path / "in.jsonl", rows), model, keep=("text",))))
+    assert "zeppelin" not in "".join(page.locator(".line").all_inner_texts()).lower()
+    page.fill("#search", "zeppelin-LIKE")
+    assert shown(page) == ["n1"]
+    assert page.locator(".unseen .hit").all_inner_texts() == ["Zeppelin-like"]
+
+    page.fill("#search", "t-CARE (İ)")
+    assert shown(page) == ["n0"]
+    assert "".join(page.locator(".line .hit").all_inner_texts()) == "(İ)t-care"
+    assert page.inner_text(".line p").startswith(texts[0])
+    page.fill("#search", "")
+    assert (len(shown(page)), page.locator(".hit, .unseen").count()) == (2, 0)
+
+
+def test_an_unsure_document_shows_a_sentence_against_its_label(model, visit, tmp_path):
+    # Calibrated to be unsure of everything.
+    checkpoint = dataclasses.replace(load_checkpoint(model), calibration=Calibration(100))
+    checkpoint.save(tmp_path / "unsure")
+    rng = random.Random(0)
+    mixed = [{"text": document(rng, *["good", "bad"] * 4)} for _ in range(30)]
+    output = labelled(write_jsonl(tmp_path / "in.jsonl", mixed), tmp_path / "unsure")
+    row = next(
+        row
+        for row in read_rows(output)
+        if row["opposing_sentences"] and min(s["contribution"] for s in row["top_sentences"]) > 0
+    )
+    page = visit(saved(output))
+    shown(page)
+    card = page.locator(".document", has=page.get_by_text(row["id"], exact=True))
+    against = card.locator(".line", has=page.locator(".bar.against")).locator("p")
+    assert against.all_inner_texts() == [row["opposing_sentences"][0]["text"]]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_all_text_stands_out_from_its_background(nights, visit, scheme):
+    page = visit(saved(nights), color_scheme=scheme)
+    page.fill("#search", "film")
+    assert page.locator("mark.s5").count() and page.locator(".hit").count()
+    assert least_contrast(page) >= 4.5
+
+
+def test_rows_from_before_words_had_contributions_are_shown_beside_later_ones(visit, tmp_path):
+    output = shutil.copytree(STORED / "output", tmp_path / "out")
+    headings = ".document .words > :first-child"
+    assert visit(saved(output)).locator(headings).all_inner_texts() == ["Top words"] * 6
+    corpus = write_jsonl(tmp_path / "in.jsonl", records(4, prefix="b"))
+    page = visit(saved(labelled(corpus, STORED / "model", keep=("text",))))
+    found = Counter(page.locator(headings).all_inner_texts())
+    assert found == {"Top words": 6, "Decisive words": 4}
+    assert page.locator(".chips button").count()
+
+
+def test_each_of_several_models_has_its_part(model, visit, tmp_path):
+    random_checkpoint("xyz").save(tmp_path / "other")
+    corpus = write_jsonl(tmp_path / "in.jsonl", records(40))
+    output = labelled(corpus, {"tone": model, "topic": tmp_path / "other"}, keep=("text",))
+    page, rows = visit(saved(output), width=360), read_rows(output)
+    assert page.is_visible("#tone-labels") and not page.is_visible("#topic-labels")
+    for name in ("topic", "tone"):
+        page.locator(".models a:visible", has_text=name).click()
+        label = rows[0][f"{name}_label"]
+        page.select_option(f"#{name}-label", label=label)
+        expected = [row["id"] for row in rows if row[f"{name}_label"] == label]
+        assert sorted(shown(page, f"{name}-")) == expected
+        assert page.locator(".model:visible").count() == 1
+        assert page.locator(f"#{name}-spread figure").count()
+        assert fits_the_width(page)
+    page.go_back()
+    page.wait_for_selector("#topic-labels")
