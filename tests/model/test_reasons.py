@@ -96,6 +96,31 @@ def test_flips_are_those_of_the_text_without_its_top_sentences(monkeypatch):
     assert measure_faithfulness(model, ["Too short."])["rankings"] == []
 
 
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_word_flips_are_those_of_the_text_without_its_two_decisive_words(multi_label):
+    model, rng = model_of(multi_label, seed=3), random.Random(0)
+    documents = [rng.sample([*WORDS, "film", "story", "very"], 6) for _ in range(30)]
+    before = model.predict(texts := [" ".join(words) + " !" for words in documents])
+    flips = {"contribution": [], "leave_one_out": []}
+    for words, one in zip(documents, before, strict=True):
+        if multi_label and not one.labels:
+            continue
+        logits = logits_of(model, [" ".join(np.delete(words, n)) + " !" for n in range(6)])
+        own = "abc".index(one.label)
+        lead = logits[:, own] - (0 if multi_label else np.delete(logits, own, 1).max(1))
+        decisive = sorted(one.top_words, key=lambda word: -word.contribution)
+        gone = [word.text for word in decisive[:2]], [words[n] for n in lead.argsort()[:2]]
+        after = model.predict(" ".join(w for w in words if w not in cut) + " !" for cut in gone)
+        for found, left in zip(flips.values(), after, strict=True):
+            found.append(one.label not in (left.labels if multi_label else [left.label]))
+    found = measure_faithfulness(model, ["Too short.", "", *texts])["words"]
+    rows = {row["ranking"]: row["labels_flipped"] for row in found["rankings"]}
+    assert found["documents"] == len(flips["contribution"])
+    for name, flipped in flips.items():
+        assert rows[name] == pytest.approx(np.mean(flipped))
+    assert rows["contribution"] > rows["chance"]
+
+
 def test_the_best_label_has_reasons_even_below_the_threshold():
     checkpoint = random_checkpoint("abc", multi_label=True)
     model = Classifier(dataclasses.replace(checkpoint, calibration=Calibration(1, 1.1)), "cpu")
