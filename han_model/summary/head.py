@@ -56,7 +56,9 @@ class Head:
         logits = read_out(evidence, self.readout)
         scores = probabilities(logits, self._multi_label)
         # By logits, since probabilities can round to 1.
-        best, best_scores = selection.top_classes(logits, scores, min(_TOP_SCORES, self.classes))
+        rows, count = np.arange(len(logits) + 1) * self.classes, min(_TOP_SCORES, self.classes)
+        places = selection.top_of_ranges(logits.ravel(), rows, count)[0].reshape(-1, count)
+        best, best_scores = places - rows[:-1, None], scores.ravel()[places]
         score = np.zeros(len(best), np.float32)
         if self._scale:
             score[:] = self._scale.score(scores)

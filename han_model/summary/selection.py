@@ -4,22 +4,43 @@ A choice is ragged, as a batch is: the chosen items end to end, and each group's
 """
 
 import functools
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from han_model.runtime.compiling import compiled, inlined
 from han_model.text.scanner import IS_WORD
 
 _BLOCK = 64  # bytes; turning a byte offset into a character offset scans at most one block
+_STRIDE = 32  # bytes that are quoted at a time
+_LAST_PLACE, _NO_ENTRY = 2**32 - 1, -(2**63)
 
 
 @inlined
-def _insert(best: np.ndarray, scores: np.ndarray, place: int, item: int, score: float) -> None:
-    """Put the item at `place` or ahead of it, keeping the scores in falling order."""
-    while place and score > scores[place - 1]:
-        best[place], scores[place] = best[place - 1], scores[place - 1]
-        place -= 1
-    best[place], scores[place] = item, score
+def _entry(rank: float, place: int) -> int:
+    """An integer that sorts as the rank does, with the earlier place higher in a tie.
+
+    The top few are then found by passes that have no branch, and so run on vectors. An insertion
+    sort does less work, but guesses most of its branches wrongly.
+    """
+    bits = np.int64(np.float32(rank).view(np.int32))
+    return (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | _LAST_PLACE - place
+
+
+@inlined
+def _place(entry: int) -> int:
+    return _LAST_PLACE - (entry & _LAST_PLACE)
+
+
+@inlined
+def _longest(offsets: np.ndarray) -> int:
+    longest = 0
+    for group in range(len(offsets) - 1):
+        longest = max(longest, offsets[group + 1] - offsets[group])
+    return longest
 
 
 @compiled
@@ -27,17 +48,22 @@ def top_of_ranges(
     ranks: np.ndarray, offsets: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places of the highest `ranks` in each range, and the offsets of the ranges' choices."""
-    groups = len(offsets) - 1
-    best, scores = np.empty(groups * count, np.int64), np.empty(count, np.float32)
-    chosen = np.zeros(groups + 1, np.int64)
-    for group in range(groups):
+    best = np.empty(min(len(ranks), (len(offsets) - 1) * count), np.int64)
+    chosen, found = np.zeros(len(offsets), np.int64), 0
+    entries = np.empty(_longest(offsets), np.int64)
+    for group in range(len(offsets) - 1):
         first, size = offsets[group], offsets[group + 1] - offsets[group]
-        for seen in range(size):
-            item, place = first + seen, min(seen, count - 1)
-            if seen < count or ranks[item] > scores[place]:
-                _insert(best[chosen[group] :], scores, place, item, ranks[item])
-        chosen[group + 1] = chosen[group] + min(size, count)
-    return best[: chosen[groups]], chosen
+        for place in range(size):
+            entries[place] = _entry(ranks[np.uint64(first + place)], place)
+        previous = ~_NO_ENTRY
+        for _ in range(min(size, count)):
+            highest = _NO_ENTRY
+            for place in range(size):
+                highest = max(highest, entries[place] if entries[place] < previous else _NO_ENTRY)
+            best[found], previous = first + _place(highest), highest
+            found += 1
+        chosen[group + 1] = found
+    return best[:found], chosen
 
 
 @compiled
@@ -62,24 +88,6 @@ def most_opposed(
     for group in range(len(offsets) - 1):
         chosen[group + 1] += chosen[group]
     return worst[:found], chosen
-
-
-@compiled
-def top_classes(
-    logits: np.ndarray, scores: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """[documents, count]: the classes with the highest logits, and their scores."""
-    best = np.empty((len(logits), count), np.int64)
-    best_scores = np.empty((len(logits), count), np.float32)
-    for document in range(len(logits)):
-        own, highest = best[document], best_scores[document]
-        for seen in range(logits.shape[1]):
-            place, logit = min(seen, count - 1), logits[document, seen]
-            if seen < count or logit > highest[place]:
-                _insert(own, highest, place, seen, logit)
-        for place in range(count):
-            highest[place] = scores[document, own[place]]
-    return best, best_scores
 
 
 @compiled
@@ -137,29 +145,29 @@ def top_words(
     count: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Words, scores and offsets, by word times sentence attention, without marks or repeats."""
-    documents = len(document_offsets) - 1
-    all_best = np.empty(documents * count, np.int64)
-    all_scores = np.empty(documents * count, np.float32)
-    chosen = np.zeros(documents + 1, np.int64)
-    for document in range(documents):
-        best, scores = all_best[chosen[document] :], all_scores[chosen[document] :]
-        found, lowest = 0, np.float32(-1)
+    bounds = sentence_offsets[document_offsets]
+    best = np.empty(min(len(keys), (len(bounds) - 1) * count), np.int64)
+    weights, chosen = np.empty(len(best), np.float32), np.zeros(len(bounds), np.int64)
+    entries, found = np.empty(_longest(bounds), np.int64), 0
+    for document in range(len(bounds) - 1):
+        first, size, highest = bounds[document], bounds[document + 1] - bounds[document], _NO_ENTRY
         for sentence in range(document_offsets[document], document_offsets[document + 1]):
-            weight = sentence_attention[sentence]
-            if weight <= lowest:
-                continue
-            for word in range(sentence_offsets[sentence], sentence_offsets[sentence + 1]):
-                score = weight * word_attention[np.uint64(word)]
-                if score > lowest and keys[word] & IS_WORD:
-                    place = 0
-                    while place < min(found, count - 1) and keys[best[place]] != keys[word]:
-                        place += 1
-                    if place == found or score > scores[place]:
-                        _insert(best, scores, place, word, score)
-                        found = max(found, place + 1)
-                        lowest = scores[count - 1] if found == count else lowest
-        chosen[document + 1] = chosen[document] + found
-    return all_best[: chosen[documents]], all_scores[: chosen[documents]], chosen
+            weight, start = sentence_attention[sentence], sentence_offsets[sentence]
+            for place in range(start - first, sentence_offsets[sentence + 1] - first):
+                word = np.uint64(first + place)
+                entry = _entry(weight * word_attention[word], place)
+                entries[np.uint64(place)] = entry = entry if keys[word] & IS_WORD else _NO_ENTRY
+                highest = max(highest, entry)
+        while highest != _NO_ENTRY and found < chosen[document] + count:
+            best[found] = first + _place(highest)
+            weights[found] = np.int32(highest >> 32).view(np.float32)
+            key, highest = keys[best[found]], _NO_ENTRY
+            found += 1
+            for place in range(size):
+                entry = _NO_ENTRY if keys[np.uint64(first + place)] == key else entries[place]
+                entries[place], highest = entry, max(highest, entry)
+        chosen[document + 1] = found
+    return best[:found], weights[:found], chosen
 
 
 @compiled
@@ -239,9 +247,29 @@ def quote(
     offsets = np.zeros(len(firsts) + 1, np.int32)
     for run in range(len(firsts)):
         offsets[run + 1] = offsets[run] + spans[lasts[run], 1] - spans[firsts[run], 0]
-    quoted = np.empty(offsets[len(firsts)], np.uint8)
+    quoted = np.empty(offsets[len(firsts)] + _STRIDE, np.uint8)
     for run in range(len(firsts)):
-        source, target = text[spans[firsts[run], 0] :], quoted[offsets[run] : offsets[run + 1]]
-        for i in range(len(target)):
-            target[i] = source[i]
-    return offsets, quoted
+        start, end, at = spans[firsts[run], 0], spans[lasts[run], 1], offsets[run]
+        if end + _STRIDE <= len(text):  # what is copied past the end is overwritten by the next
+            for done in range(0, end - start, _STRIDE):
+                _copy_stride(quoted, at + done, text, start + done)
+        else:
+            for done in range(end - start):
+                quoted[at + done] = text[start + done]
+    return offsets, quoted[: offsets[len(firsts)]]
+
+
+@intrinsic
+def _copy_stride(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    """A copy of fixed size is one instruction, where a loop would stumble on each word's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointers = (
+            builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+            for kind, array, offset in zip(
+                signature.args[::2], arguments[::2], arguments[1::2], strict=True
+            )
+        )
+        cgutils.raw_memcpy(builder, *pointers, cgutils.intp_t(_STRIDE), 1)
+
+    return types.void(target, types.intp, source, types.intp), generate

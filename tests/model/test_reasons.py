@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import json
 import random
 
@@ -12,9 +13,9 @@ from han_model.display.figure import SHADES, draw, percent
 from han_model.display.words import describe_words
 from han_model.evaluation.faithfulness import RANKINGS, measure_faithfulness, rank_sentences, sample
 from han_model.evaluation.profile import validation_profile
-from han_model.summary import predictor
+from han_model.summary import predictor, selection
 from han_model.summary.options import SummaryOptions
-from han_model.text.batch import concatenate
+from han_model.text.batch import concatenate, offsets_of
 from tests.support import CUES, example_texts, random_checkpoint, sentence
 
 WORDS = [cue for cues in CUES.values() for cue in cues]
@@ -319,6 +320,16 @@ def test_without_reasons_no_sentence_is_read_in_isolation(monkeypatch):
     expected = [one.scores for one in model.predict(texts)]
     monkeypatch.setattr(model.network, "encode_in_isolation", None)
     assert [one.scores for one in model.predict(texts, attention="none")] == expected
+
+
+def test_the_top_few_are_those_of_a_stable_sort():
+    rng = np.random.default_rng(0)
+    offsets = offsets_of(rng.integers(0, 40, 200))
+    ranks = rng.choice([-np.inf, -3e38, -2, -1e-40, 0, 0.5, 7, np.inf], offsets[-1]).astype("f4")
+    best, chosen = selection.top_of_ranges(ranks, offsets, 5)
+    for n, (low, high) in enumerate(itertools.pairwise(offsets)):
+        expected = low + np.argsort(-ranks[low:high], kind="stable")[:5]
+        assert best[chosen[n] : chosen[n + 1]].tolist() == expected.tolist()
 
 
 def test_decisive_words_lead_with_those_for_the_label():
