@@ -62,7 +62,10 @@ class Reasons:
             kept, sizes = legible.repeat(inference.claim_counts), np.diff(offsets)
             kept[firsts[:-1]] = True
             best, offsets = best[kept.repeat(sizes)], offsets_of(sizes * kept)
-        return {"top_sentences": column(best, offsets), "opposing_sentences": column(*worst)}
+        top = column(best, offsets)
+        # Building an empty column field by field would slow each call for one document.
+        opposing = column(*worst) if len(worst[0]) else lists(0 * firsts, top.values[:0])
+        return {"top_sentences": top, "opposing_sentences": opposing}
 
     def strongest_sentences(self, count: int) -> pa.Array:
         """For a score, which is decided as much by what pulls it down."""
