@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from han_model.classifier import Classifier, to_arrow
+from han_model.classifier import Classifier
 from han_model.errors import Setting, UsageError
 from han_model.runtime.threads import on_every_core
 from han_model.summary.labels import choose_labels, probabilities
 from han_model.summary.options import SummaryOptions
 from han_model.text.batch import Batch
+from han_model.text.columns import to_arrow
 from han_model.text.scanner import IS_WORD
 
 RANKINGS = ("chance", "attention", "contribution", "top_sentences", "leave_one_out")

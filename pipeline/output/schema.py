@@ -54,11 +54,6 @@ def columns_of(schema: pa.Schema) -> Columns:
     return columns
 
 
-def kept_fields(schema: pa.Schema) -> dict[str, str]:
-    kept = columns_of(schema).kept
-    return {column: column for column in kept.values()} | kept
-
-
 def roles(schema: pa.Schema, known: Mapping[str, Role] = {}) -> list[Role]:
     """Older files have no metadata. Their columns have the roles that are `known` by name."""
     return [_marked(one) or known.get(one.name) or _by_name(one.name) for one in schema]

@@ -26,7 +26,8 @@ from tests.support import (
 )
 
 ROOT = Path(__file__).parents[2]
-COLUMNS = "id source model label confidence scores top_sentences top_words".split()  # noqa: SIM905
+COLUMNS = ["id", "source", "model", "label", "confidence", "scores"]
+COLUMNS += ["top_sentences", "opposing_sentences", "top_words"]
 COUNTS = ["sentence_count", "word_count", "unknown_share"]
 
 
@@ -77,7 +78,7 @@ runpy.run_path("run_pipeline.py", run_name="__main__")
 
 
 @pytest.mark.parametrize(
-    "attention, columns", [("none", COLUMNS[:-2]), ("full", [*COLUMNS, "sentences"])]
+    "attention, columns", [("none", COLUMNS[:-3]), ("full", [*COLUMNS, "sentences"])]
 )
 def test_attention_sets_the_columns(label_command, corpus, output, attention, columns):
     write_jsonl(corpus / "a.jsonl", records(3))
