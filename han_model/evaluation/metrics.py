@@ -10,6 +10,9 @@ from han_model.summary.labels import choose_labels, probabilities
 
 _BINS = 15  # of confidence, for the calibration error
 _CONFIDENCES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # the rows of the coverage table
+_TARGETS = (0.9, 0.95, 0.99)  # the accuracies that a threshold is found for
+_THRESHOLDS = np.append(np.arange(1000) / 1000, 0.9999)  # short to type, and exactly as tried
+_FEWEST_KEPT = 10  # a handful of right answers is no evidence for a threshold
 _CONFUSIONS = 10  # the commonest are listed
 _LEVEL = 0.95  # of an interval
 
@@ -106,6 +109,40 @@ def evaluate(
             for least in _CONFIDENCES
             if (kept := confidence >= least).any()
         ],
+        "thresholds": thresholds(confidence, right),
+    }
+
+
+def thresholds(confidence: np.ndarray, right: np.ndarray) -> list[dict[str, Any]]:
+    """For each target, the lowest threshold whose documents reach that accuracy, or None."""
+    order = np.argsort(confidence)
+    refused = confidence[order].searchsorted(_THRESHOLDS.astype(confidence.dtype))
+    kept = len(order) - refused
+    hits = right.sum() - np.append(0, right[order].cumsum())[refused]
+    accuracy, rows = hits / np.maximum(kept, 1), []
+    for target in _TARGETS:
+        row = {"target": target, "min_confidence": None, "coverage": 0.0, "accuracy": None}
+        for at in np.flatnonzero((accuracy >= target) & (kept >= _FEWEST_KEPT))[:1]:
+            row["min_confidence"], row["accuracy"] = float(_THRESHOLDS[at]), float(accuracy[at])
+            row["coverage"] = float(kept[at] / len(order))
+        rows.append(row)
+    return rows
+
+
+def compare(first: np.ndarray, other: np.ndarray, scored: bool) -> dict[str, Any]:
+    """Two models' errors on the same documents: by McNemar's exact test, or a paired t-test."""
+    gains = (first - other)[~np.isnan(first - other)]
+    won, lost = int((gains > 0).sum()), int((gains < 0).sum())
+    if scored:
+        p_value = stats.ttest_1samp(gains, 0).pvalue if won + lost > 1 else 1.0
+    else:
+        p_value = stats.binomtest(won, won + lost).pvalue if won + lost else 1.0
+    return {
+        "documents": len(gains),
+        "gain": float(gains.sum() / max(len(gains), 1)),
+        **({} if scored else {"only_this_right": won, "only_this_wrong": lost}),
+        "p_value": float(p_value),
+        "beyond_chance": bool(p_value < 1 - _LEVEL),
     }
 
 

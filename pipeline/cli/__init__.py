@@ -20,6 +20,7 @@ _COMMANDS = {
     "evaluate": "score a model on labelled documents",
     "explain": "show the sentences and words that decided a label",
     "report": "make one HTML page about an output folder",
+    "export": "write an output folder's rows to one file, or a sheet to review",
 }
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

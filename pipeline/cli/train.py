@@ -42,7 +42,8 @@ def add_arguments(parser: Parser) -> None:
     add(
         "--classes",
         metavar="FILE",
-        help="for an encoder: on each line a name, a tab, a description",
+        help="for an encoder, or for labels such as [0, 1, 0]: on each line a name, "
+        "and perhaps a tab and a description",
     )
     add("--validation", action="extend", nargs="+", metavar="PATH", help="labelled; not trained on")
     add("--task", choices=TASKS, help="default: score if the labels are fractions")
@@ -73,8 +74,10 @@ def run(parser: Parser, arguments: list[str]) -> int:
     if recipe.embeddings and not Path(recipe.embeddings).is_file():
         raise UsageError(f"there is no file {recipe.embeddings}: --embeddings takes a local file")
     options = ReadOptions(**read_options(parsed))
-    examples = LabelledFiles(parsed.input, options, parsed.label_field, parsed.unlabelled)
-    validation = parsed.validation and LabelledFiles(parsed.validation, options, parsed.label_field)
+    examples = LabelledFiles(parsed.input, options, parsed.label_fields, parsed.unlabelled)
+    validation = parsed.validation and LabelledFiles(
+        parsed.validation, options, parsed.label_fields
+    )
     classes = _read_classes(parsed.classes) if parsed.classes else None
     output = store_for(parsed.output).canonical(parsed.output)
     _check_output(output, parsed.overwrite)

@@ -63,7 +63,7 @@ def read_corpus(
     firsts = np.sort(np.unique(offered.keys, return_index=True)[1])
     new = firsts[~np.isin(offered.keys[firsts], keys)][: max_words - own]
     keys = np.append(keys, offered.keys[new])
-    ids, vocabulary = key_table(keys), [""] * own + [offered.word(int(word)) for word in new]
+    ids, vocabulary = key_table(keys), [""] * own + [offered.normal_word(int(word)) for word in new]
     spelt = np.arange(len(keys) + 1) == UNKNOWN_ID
     uses = np.zeros(len(keys) + 1, np.int64)
     batches: list[Batch] = []
@@ -76,7 +76,7 @@ def read_corpus(
         batch = segments.batch._replace(ids=find_all(ids, segments.keys))
         for position in np.flatnonzero(~spelt[batch.ids]):
             if not spelt[word := batch.ids[position]]:
-                vocabulary[word - 1], spelt[word] = segments.word(int(position)), True
+                vocabulary[word - 1], spelt[word] = segments.normal_word(int(position)), True
         bounds = batch.word_offsets()
         worded.append(np.diff(bounds) > 0)
         batches.append(batch.take(np.flatnonzero(worded[-1])))
