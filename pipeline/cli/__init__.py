@@ -90,7 +90,15 @@ def _set_up_logging(verbose: bool) -> None:
         return
     ours = logging.StreamHandler()
     ours.addFilter(lambda record: record.name.startswith(("han_model.", "pipeline.")))
+    ours.addFilter(_with_flags)
     logging.basicConfig(format="han: %(message)s", handlers=[ours])
+
+
+def _with_flags(record: logging.LogRecord) -> bool:
+    """A warning that names a setting is logged as a UsageError."""
+    if isinstance(record.msg, UsageError):
+        record.msg = escape_controls(spelt_with_flags(record.msg))
+    return True
 
 
 def _stop(status: int, message: str) -> int:
