@@ -57,7 +57,8 @@ def filled_rows(path: str) -> int:
     if not is_sheet(piece, options):
         return 0
     batches = read_pieces([piece], open_file, options, pa.schema({CORRECT: pa.string()}))
-    return sum(bool(cell) for records in batches for cell in records.kept[CORRECT].to_pylist())
+    cells = (cell for records in batches for cell in records.kept[CORRECT].to_pylist())
+    return sum(bool(cell and cell.strip()) for cell in cells)
 
 
 def escape(text: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from isal import igzip
 
 from han_model.errors import UsageError
-from pipeline.formats.streams import zstd
+from pipeline.formats.compression import zstd
 from pipeline.output.export import sheet, workbook
 from pipeline.output.export.as_text import as_json, as_text, joined
 from pipeline.storage import is_local, store_for
