@@ -118,3 +118,9 @@ def character(text: np.ndarray, at: int, end: int, table: np.ndarray) -> tuple[i
 @inlined
 def byte(text: np.ndarray, at: int, end: int) -> int:
     return _signed(text[np.uint64(at)]) if at < end else 0
+
+
+@inlined
+def is_alphanumeric(code: int) -> bool:
+    """In ASCII."""
+    return 0 <= code - ord("0") < 10 or 0 <= (code | 0x20) - ord("a") < 26

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.runtime.compiling import compiled, inlined
+from han_model.runtime.compiling import in_place, inlined
+from han_model.text.room import pooled
+
+_STRIDE = 16  # places that move together, in a vector
 
 
 class Edits(NamedTuple):
@@ -14,9 +17,8 @@ class Edits(NamedTuple):
     replacements: np.ndarray  # uint8: the new bytes, end to end
 
 
-def room_for_edits(size: int, growth: int) -> Edits:
-    """For `size` bytes that may grow `growth` times. Pages that stay unwritten take no memory."""
-    return Edits(np.empty((size, 3), np.int32), np.empty(growth * size, np.uint8))
+def room_for_edits(count: int) -> Edits:
+    return Edits(pooled(3 * count, np.int32).reshape(-1, 3), pooled(4 * count, np.uint8))
 
 
 @inlined
@@ -32,7 +34,7 @@ def _copy(source: np.ndarray, start: int, size: int, target: np.ndarray, at: int
     return at + size
 
 
-@compiled
+@in_place
 def _apply(
     edits: Edits, text: np.ndarray, bounds: np.ndarray, edited: np.ndarray, new_bounds: np.ndarray
 ) -> None:
@@ -53,22 +55,31 @@ def apply(edits: Edits, text: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarra
     size = bounds[-1] - bounds[0] + (sizes - ends + starts).sum()
     if size >= 2**31:
         raise ValueError("a text is over 2 GB: split it")
-    edited, new_bounds = np.empty(size, np.uint8), np.empty_like(bounds)
+    edited, new_bounds = pooled(size, np.uint8), np.empty_like(bounds)
     _apply(edits, text, bounds, edited, new_bounds)
     edited.flags.writeable = False  # as Arrow's bytes are, or Numba would compile for both
     return edited, new_bounds
 
 
-@compiled
-def restore(spans: np.ndarray, rows: np.ndarray, origin: int) -> None:
-    """Move spans from the edited text back to the text that began at byte `origin`.
+@inlined
+def _move(places: np.ndarray, first: int, count: int, shift: int) -> None:
+    for i in range(count):
+        places[np.uint64(first + i)] += np.int32(shift)
+
+
+@in_place
+def restore(places: np.ndarray, rows: np.ndarray, origin: int) -> None:
+    """Move starts and ends, which alternate, back to the text that began at byte `origin`.
 
     A span takes in every replacement that it touches, but nothing that was deleted beside it.
     """
-    places, i, shift = spans.reshape(-1), 0, origin  # starts are even, and ends odd
+    i, shift = 0, origin
     for edit in range(len(rows)):
         start, end, size = rows[edit, 0], rows[edit, 1], rows[edit, 2]
         new_start = start - shift
+        while i + _STRIDE < len(places) and places[np.uint64(i + _STRIDE)] < new_start:
+            _move(places, i, _STRIDE, shift)
+            i += _STRIDE
         while i < len(places) and places[i] < new_start + (size > 0 or i & 1):
             places[i] += shift
             i += 1
@@ -76,5 +87,4 @@ def restore(spans: np.ndarray, rows: np.ndarray, origin: int) -> None:
             places[i] = end if i & 1 else start
             i += 1
         shift += end - start - size
-    for rest in range(i, len(places)):
-        places[rest] += shift
+    _move(places, i, len(places) - i, shift)

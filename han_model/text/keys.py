@@ -1,6 +1,6 @@
 """Words as 64-bit hashes of their lower case, and a table from those keys to numbers.
 
-With a million words in a table, about one look-up in 10^13 meets another word's key.
+With a million words in a table, about one look-up in 10^12 meets another word's key.
 """
 
 from typing import NamedTuple
@@ -8,24 +8,39 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from han_model.runtime.compiling import compiled, inlined
+from han_model.runtime.compiling import compiled, in_place, inlined
 from han_model.text.characters import LOWER_CASE, character, utf8_arrays
+from han_model.text.room import pooled
+from han_model.text.windows import prefetch
 
 EMPTY_KEY = 0x243F6A8885A308D3  # an arbitrary start: the first bits of pi's fraction
 _MULTIPLIER = 0x5851F42D4C957F2D  # of Knuth's 64-bit congruential generator
+_SHORT_KEY = 0x13198A2E03707344  # pi's next bits
+SHORT_WORD = 15  # the most ASCII characters that have a `short_key`
+# The lowest bit of a token's key: set for a word or an emoji, clear for punctuation.
+IS_WORD = 1
+_BUCKET = 4  # slots that are searched at once, without a branch; they share a cache line
+_AHEAD = 16  # look-ups that wait for memory together
 
 
 class KeyTable(NamedTuple):
-    """Open addressing over a power of two of slots. A free slot has the value 0."""
+    """A key's top bits choose its bucket. Its slot holds its other bits, and then its value."""
 
-    keys: np.ndarray
-    values: np.ndarray
+    slots: np.ndarray  # uint64, a power of two of them; a free one is 0
+    value_bits: int
+    shift: int
 
 
 @inlined
 def extend(key: int, number: int) -> int:
     mixed = (key ^ number) * _MULTIPLIER
     return mixed ^ (mixed >> 29 & 0x7FFFFFFFF)
+
+
+@inlined
+def short_key(low: int, high: int) -> int:
+    """The key of a short ASCII token, from its first and second eight bytes in lower case."""
+    return extend(extend(_SHORT_KEY, low), high)
 
 
 @inlined
@@ -52,40 +67,59 @@ def keys_as_written(names: list[str]) -> np.ndarray:
 
 
 @inlined
-def _slot(table: KeyTable, key: int) -> int:
-    mask = len(table.keys) - 1
-    slot = key >> 8 & mask
-    while table.keys[slot] != key and table.values[slot]:
-        slot = slot + 1 & mask
-    return slot
+def _home(table: KeyTable, key: int) -> int:
+    return key >> table.shift & len(table.slots) - _BUCKET
+
+
+@inlined
+def expect(table: KeyTable, key: int) -> None:
+    """Start to fetch what `find` will need."""
+    prefetch(table.slots, _home(table, key))
 
 
 @inlined
 def find(table: KeyTable, key: int) -> int:
     """The key's value, or 0."""
-    return table.values[_slot(table, key)]
+    slots, first = table.slots, _home(table, key)
+    mark, limit = np.uint64(key << table.value_bits), np.uint64(1 << table.value_bits)
+    while True:
+        value = limit + np.uint64(slots[np.uint64(first + _BUCKET - 1)] != 0)  # full: read on
+        for i in range(_BUCKET):  # the mark cancels in its own slot, which leaves the value
+            value = min(value, slots[np.uint64(first + i)] ^ mark)
+        if value <= limit:
+            return np.int64(value & limit - np.uint64(1))
+        first = first + _BUCKET & len(slots) - 1
 
 
-@compiled
+@in_place
 def _insert(table: KeyTable, keys: np.ndarray, values: np.ndarray) -> None:
     for i in range(len(keys)):
-        slot = _slot(table, keys[i])
-        table.keys[slot] = keys[i]
-        table.values[slot] |= values[i]
+        expect(table, keys[min(i + _AHEAD, len(keys) - 1)])
+        if values[i] and not find(table, keys[i]):
+            slot = _home(table, keys[i])
+            while table.slots[slot]:
+                slot = slot + 1 & len(table.slots) - 1
+            table.slots[slot] = keys[i] << table.value_bits | values[i]
 
 
-@compiled
-def find_all(table: KeyTable, keys: np.ndarray) -> np.ndarray:
-    values = np.empty(len(keys), np.int32)
+@in_place
+def _find_each(table: KeyTable, keys: np.ndarray, values: np.ndarray) -> None:
     for i in range(len(keys)):
+        expect(table, keys[np.uint64(min(i + _AHEAD, len(keys) - 1))])
         values[i] = find(table, keys[i])
+
+
+def find_all(table: KeyTable, keys: np.ndarray) -> np.ndarray:
+    _find_each(table, keys, values := pooled(len(keys), np.int32))
     return values
 
 
 def key_table(keys: np.ndarray, values: np.ndarray | None = None) -> KeyTable:
-    """By default the values count from 1. Those of a repeated key are combined as bit flags."""
-    values = np.arange(1, len(keys) + 1) if values is None else values
-    slots = 1 << (2 * len(keys)).bit_length()
-    table = KeyTable(np.zeros(slots, np.int64), np.zeros(slots, np.int32))
-    _insert(table, keys, values.astype(np.int32))
+    """By default the values count from 1. A repeated key keeps its first. Keys must be hashes."""
+    values = np.arange(1, len(keys) + 1) if values is None else values.astype(np.int64)
+    bits = (2 * len(keys) + _BUCKET).bit_length()
+    slots = pooled(1 << bits, np.uint64)
+    slots[:] = 0
+    table = KeyTable(slots, int(values.max(initial=0)).bit_length(), 64 - bits)
+    _insert(table, keys, values)
     return table

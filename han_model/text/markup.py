@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.runtime.compiling import compiled, inlined
-from han_model.text.characters import byte, decode
+from han_model.runtime.compiling import in_place, inlined
+from han_model.text.characters import byte, decode, is_alphanumeric
 from han_model.text.keys import EMPTY_KEY, KeyTable, extend, find, key_table, keys_as_written
 
 NO_TAG, INLINE, SPACING, BLOCK, _HIDING = range(5)
@@ -52,11 +52,11 @@ def markup_tables() -> Markup:
 
 
 @inlined
-def digit_value(code: int) -> int:
-    """0 to 9 for an ASCII digit, 10 to 35 for an ASCII letter, and otherwise 36."""
-    if 0 <= code - _ZERO < 10:
-        return code - _ZERO
-    return (code | 0x20) - _A + 10 if 0 <= (code | 0x20) - _A < 26 else 36
+def _digit_value(code: int) -> int:
+    """In base 36, or 36 for what is no digit."""
+    if not is_alphanumeric(code):
+        return 36
+    return code - _ZERO if code - _ZERO < 10 else (code | 0x20) - _A + 10
 
 
 @inlined
@@ -64,8 +64,8 @@ def _numbered(text: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """The character (or 0) and the end of what follows "&#"."""
     base = 16 if byte(text, at, end) | 0x20 == _X else 10
     code, at = 0, at + (base == 16)
-    while digit_value(byte(text, at, end)) < base:
-        code, at = min(code * base + digit_value(byte(text, at, end)), 0x110000), at + 1
+    while _digit_value(byte(text, at, end)) < base:
+        code, at = min(code * base + _digit_value(byte(text, at, end)), 0x110000), at + 1
     if 0x80 <= code < 0xA0:
         code = _WINDOWS_1252[code - 0x80]
     elif 0xD800 <= code < 0xE000 or code == 0x110000:
@@ -77,14 +77,14 @@ def _numbered(text: np.ndarray, at: int, end: int) -> tuple[int, int]:
 def _named(text: np.ndarray, at: int, end: int, entities: KeyTable) -> tuple[int, int]:
     """The character (or 0) and the end of what follows "&"."""
     key, limit = EMPTY_KEY, min(at + _LONGEST_NAME, end)
-    while digit_value(byte(text, at, limit)) < 36:
+    while is_alphanumeric(byte(text, at, limit)):
         key, at = extend(key, byte(text, at, end)), at + 1
     if byte(text, at, end) == _SEMICOLON:
         return find(entities, extend(key, _SEMICOLON)), at + 1
     return 0 if byte(text, at, end) == _EQUALS else find(entities, key), at  # as in "?a&copy=1"
 
 
-@compiled
+@in_place
 def _entity(text: np.ndarray, at: int, end: int, entities: KeyTable) -> tuple[int, int]:
     code = AMPERSAND
     while code == AMPERSAND:  # text is often escaped twice, as in "&amp;quot;"
@@ -111,12 +111,12 @@ def read(text: np.ndarray, at: int, end: int, markup: Markup) -> tuple[int, int]
 def _name(text: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """The key and the end of a tag's name."""
     key = EMPTY_KEY
-    while digit_value(byte(text, at, end)) < 36 or byte(text, at, end) in (_COLON, _BANG, _QUERY):
+    while is_alphanumeric(byte(text, at, end)) or byte(text, at, end) in (_COLON, _BANG, _QUERY):
         key, at = extend(key, byte(text, at, end) | 0x20), at + 1
     return key, at
 
 
-@compiled
+@in_place
 def _tag_end(text: np.ndarray, at: int, end: int, markup: Markup, declares: bool) -> int:
     """The end of the tag whose name ends at `at`, or 0.
 
@@ -134,7 +134,7 @@ def _tag_end(text: np.ndarray, at: int, end: int, markup: Markup, declares: bool
         elif code == _GREATER_THAN:
             return at if valued or not worded else 0
         elif code > _BLANK and code != _SLASH:
-            in_name = digit_value(code) < 36 or code in (_HYPHEN, _COLON, _EQUALS)
+            in_name = is_alphanumeric(code) or code in (_HYPHEN, _COLON, _EQUALS)
             valued |= previous == _EQUALS
             if start == first or not (valued or in_name):
                 break
@@ -174,7 +174,7 @@ def _closing_tag(text: np.ndarray, at: int, end: int, markup: Markup, name: int)
     return 0
 
 
-@compiled
+@in_place
 def tag(text: np.ndarray, at: int, end: int, markup: Markup) -> tuple[int, int]:
     """The kind and the end of the tag, if it is one, whose "<" ends at byte `at`."""
     first = byte(text, at, end)

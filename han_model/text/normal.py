@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from han_model.runtime.compiling import compiled, inlined
+from han_model.runtime.compiling import in_place, inlined
 from han_model.text.characters import character_table, encode, step_back, utf8_arrays
 from han_model.text.edits import Edits, apply, record, restore, room_for_edits
 from han_model.text.forms import (
@@ -33,11 +33,16 @@ from han_model.text.markup import (
     read,
     tag,
 )
+from han_model.text.room import FULL
 from han_model.text.spacing import find_spacing
+from han_model.text.windows import WINDOW, bits_below, byte_set, first_bit, has_window
 
 _MOST_MARKS = 32  # on one letter; any more are put in order as a further group
-_GROWTH = 5  # no character's usual form takes more than this many times its bytes
+_BYTES_AN_EDIT = 64  # a first guess
 _BLANK, _FORM_FEED, _ELLIPSIS = map(ord, " \f…")
+# The first bytes of whole ranges that hold nothing unusual: Cyrillic, most Chinese, and Korean.
+_USUAL_LEADS = {0xD0, 0xD1, *range(0xE4, 0xEA), 0xEB, 0xEC}
+_suspects = byte_set({LESS_THAN, AMPERSAND, *range(0xC0, 0x100)} - _USUAL_LEADS)
 
 
 class Normal(NamedTuple):
@@ -48,20 +53,23 @@ class Normal(NamedTuple):
     def restore(self, spans: np.ndarray) -> None:
         """Move spans, in place, from the normal text to the written one."""
         for rows, origin in reversed(self.history):
-            restore(spans, rows, origin)
+            restore(spans.reshape(-1), rows, origin)
 
 
 def normalise(text: np.ndarray, bounds: np.ndarray) -> Normal:
     history = []
+    codes = np.empty(_MOST_MARKS + MOST_PARTS, np.int64)
     # Spacing is judged once the characters are settled, so that it sees through "do n&#39;t".
-    for find, tables, growth in (
-        (_find_variants, (form_tables(), markup_tables()), _GROWTH),
-        (find_spacing, (character_table(),), 1),
+    for find, tools in (
+        (_find_variants, (form_tables(), markup_tables(), codes)),
+        (find_spacing, (character_table(),)),
     ):
-        edits = room_for_edits(bounds[-1] - bounds[0], growth)
-        edits = edits._replace(rows=edits.rows[: find(text, bounds, *tables, edits)])
-        history.append((edits.rows, bounds[0]))
-        text, bounds = apply(edits, text, bounds)
+        edits = room_for_edits((bounds[-1] - bounds[0]) // _BYTES_AN_EDIT + 8)
+        while (count := find(text, bounds, *tools, edits)) == FULL:
+            edits = room_for_edits(4 * len(edits.rows))
+        if count:
+            history.append((edits.rows[:count], bounds[0]))
+            text, bounds = apply(edits._replace(rows=edits.rows[:count]), text, bounds)
     return Normal(text, bounds, history)
 
 
@@ -94,38 +102,50 @@ def _is_copy(text: np.ndarray, start: int, end: int, other: np.ndarray, at: int,
     return same == size == end - start
 
 
-@compiled
+@in_place
 def _find_variants(
-    text: np.ndarray, bounds: np.ndarray, forms: Forms, markup: Markup, edits: Edits
+    text: np.ndarray,
+    bounds: np.ndarray,
+    forms: Forms,
+    markup: Markup,
+    codes: np.ndarray,
+    edits: Edits,
 ) -> int:
     """Fill `edits` for tags, entities and unusual characters, and count them."""
-    codes, count, used = np.empty(_MOST_MARKS + MOST_PARTS, np.int64), 0, 0
-    for document in range(len(bounds) - 1):
-        at = settled = bounds[document]  # no edit may reach back before `settled`
-        end, wide_to = bounds[document + 1], -1
-        while at < end:
-            start, lead = at, text[at]
-            if lead < 0x80 and lead != LESS_THAN and lead != AMPERSAND:
-                at += 1
+    count = used = document = 0
+    at = settled = bounds[0]  # no edit may reach back before `settled`
+    wide_to = -1
+    for window in range(bounds[0], bounds[-1], WINDOW):
+        suspects = _suspects(text, window) if has_window(text, window) else -1
+        suspects &= bits_below(bounds[-1] - window)
+        while suspects:
+            start, suspects = window + first_bit(suspects), suspects & suspects - 1
+            if start < at or text[start] & 0xC0 == 0x80:
                 continue
-            code, at = read(text, at, end, markup)
+            while bounds[document + 1] <= start:
+                document += 1
+                settled, wide_to = bounds[document], -1
+            end = bounds[document + 1]
+            code, at = read(text, start, end, markup)
             entry = entry_of(code, forms)
             while code == _ELLIPSIS == read(text, at, end, markup)[0]:  # "……" is a Chinese mark
                 entry, at = 0, read(text, at, end, markup)[1]
-            kind, tag_end = tag(text, at, end, markup) if code == LESS_THAN else (0, 0)
             # Wide punctuation after wide letters is ASCII's. Elsewhere it is Chinese or Japanese,
             # in which "！" always ends a sentence and "301，2" is two numbers.
             if entry & WIDE and (entry & CHANGES or start == wide_to):
                 entry, wide_to = entry | CHANGES, at
+            kind, tag_end = tag(text, at, end, markup) if code == LESS_THAN else (0, 0)
             if kind:
                 codes[0] = _FORM_FEED if kind == BLOCK else _BLANK
                 length, at = int(kind != INLINE), tag_end
-            elif entry & (CHANGES | ATTACHES) or lead == AMPERSAND:
+            elif entry & (CHANGES | ATTACHES) or text[start] == AMPERSAND:
                 if entry & ATTACHES and start > settled:
                     start = step_back(text, start)
                 length, at = _cluster(text, start, end, forms, markup, codes)
             else:
                 continue
+            if count == len(edits.rows) or used + 4 * length > len(edits.replacements):
+                return FULL
             filled, settled = used, at
             for i in range(length):
                 filled = encode(codes[i], edits.replacements, filled)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from han_model.runtime.compiling import compiled, inlined
+from han_model.runtime.compiling import compiled, in_place, inlined
 from han_model.text.characters import (
     CLOSER,
     DIGIT,
@@ -59,10 +59,16 @@ def index_punkt(punkt: Punkt) -> KeyTable:
         (_keys(list(punkt.orthography)), np.array(list(punkt.orthography.values()), np.int32)),
         (np.array(list(map(_pair_key, *sides)), np.int64), COLLOCATION),
     ]
-    return key_table(
-        np.concatenate([keys for keys, _ in facts]),
-        np.concatenate([np.broadcast_to(flags, len(keys)) for keys, flags in facts]),
-    )
+    types, which = np.unique(np.concatenate([keys for keys, _ in facts]), return_inverse=True)
+    known = np.zeros(len(types), np.int32)
+    flags = [np.broadcast_to(flags, len(keys)) for keys, flags in facts]
+    np.bitwise_or.at(known, which, np.concatenate(flags))
+    return key_table(types, known)
+
+
+def doubtful_words(punkt: Punkt) -> list[str]:
+    """After any other word of two or more letters, a full stop and a space end the sentence."""
+    return punkt.abbreviations + [first for first, _ in punkt.collocations]
 
 
 def _keys(types: list[str]) -> np.ndarray:
@@ -78,7 +84,7 @@ def _pair_key(first: int, second: int) -> int:
     return extend(extend(first, COLLOCATION), second)
 
 
-@compiled
+@in_place
 def _skip(text: np.ndarray, at: int, end: int, table: np.ndarray, kind: int, present: bool) -> int:
     """The end of the run of characters that are, or are not, of a kind."""
     while at < end:
@@ -126,7 +132,7 @@ def _is_number(text: np.ndarray, at: int, end: int, table: np.ndarray) -> bool:
     return at > first
 
 
-@compiled
+@in_place
 def _token(text: np.ndarray, start: int, end: int, table: np.ndarray, known: KeyTable) -> _Token:
     first, second = character(text, start, end, table)
     has_stop, alone = text[end - 1] == _DOT, second == end
@@ -181,7 +187,7 @@ def _ends_before(token: _Token, following: _Token, known: KeyTable) -> bool:
     return token.ends
 
 
-@compiled
+@in_place
 def sentence_end(
     text: np.ndarray, chunk: int, end: int, table: np.ndarray, known: KeyTable
 ) -> tuple[int, int]:

@@ -11,9 +11,10 @@ from han_model.text.characters import character_table, utf8_arrays
 from han_model.text.keys import find_all, key_table
 from han_model.text.normal import Normal, normal_texts, normalise
 from han_model.text.punkt import Punkt
-from han_model.text.punkt_rules import index_punkt
-from han_model.text.scanner import scan
-from han_model.text.spelling import Spelling, index_spelling, respell
+from han_model.text.punkt_rules import doubtful_words, index_punkt
+from han_model.text.room import FULL, pooled
+from han_model.text.scanner import MAX_SENTENCE_WORDS, scan
+from han_model.text.spelling import index_spelling, respell
 
 UNKNOWN_ID = 0
 
@@ -55,17 +56,11 @@ class Segmenter:
     ) -> None:
         self.punkt, self.vocabulary = punkt, list(vocabulary)
         self._punkt_index = index_punkt(punkt)
-        self._spelling: Spelling | None = None
-        normal = normalise(*utf8_arrays(pa.array(self.vocabulary, pa.string())))
-        keys, spans, sentence_offsets, document_offsets = self._scan(normal)
-        bounds = sentence_offsets[document_offsets]
-        single = np.flatnonzero(np.diff(bounds) == 1)
-        entries = np.sort(single[np.unique(keys[bounds[single]], return_index=True)[1]])
-        words, ids = bounds[entries], entries + 1
-        self._ids = key_table(keys[words], ids)
-        if respelling:
-            table = character_table()
-            self._spelling = index_spelling(self._ids, normal.text, spans[words], ids, table)
+        self._doubtful = key_table(np.empty(0, np.int64))  # their keys come from a scan too
+        self._doubtful = key_table(self._entries(doubtful_words(punkt))[1])
+        ids, keys, text, spans = self._entries(self.vocabulary)
+        self._ids = key_table(keys, ids)
+        self._spelling = index_spelling(text, spans, ids, character_table()) if respelling else None
 
     def __call__(self, texts: pa.StringArray) -> Segments:
         text, bounds = utf8_arrays(texts)
@@ -77,13 +72,25 @@ class Segmenter:
         normal.restore(spans)
         return Segments(Batch(ids, *offsets), text, bounds, keys, spans, written_ids)
 
+    def _entries(self, words: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Those that are one token: their numbers from 1, their keys, and their text and spans."""
+        normal = normalise(*utf8_arrays(pa.array(words, pa.string())))
+        keys, spans, sentence_offsets, document_offsets = self._scan(normal)
+        bounds = sentence_offsets[document_offsets]
+        single = np.flatnonzero(np.diff(bounds) == 1)
+        return single + 1, keys[bounds[single]], normal.text, spans[bounds[single]]
+
     def _scan(self, normal: Normal) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Keys, spans in the normal text, sentence offsets and document offsets."""
-        # Room for a token a byte. The pages that the scanner never writes to take no memory.
-        text, bounds, room = normal.text, normal.bounds, len(normal.text)
-        keys, spans = np.empty(room, np.int64), np.empty((room, 2), np.int32)
-        sentence_offsets = np.empty(room + 1, np.int64)
-        document_offsets = np.empty(len(bounds), np.int64)
-        outputs = keys, spans, sentence_offsets, document_offsets
-        words, sentences = scan(text, bounds, character_table(), self._punkt_index, *outputs)
+        text, bounds, tables = normal.text, normal.bounds, (self._punkt_index, self._doubtful)
+        size, document_offsets = bounds[-1] - bounds[0], np.empty_like(bounds)
+        # Enough for prose, in Chinese too; and then for anything.
+        for word_room, sentence_room in (2 * size // 5, size // 20), (size, size):
+            keys = pooled(word_room + MAX_SENTENCE_WORDS, np.int64)
+            spans = pooled(2 * len(keys), np.int32).reshape(-1, 2)
+            sentence_offsets = pooled(sentence_room + len(bounds), np.int64)
+            outputs = keys, spans, sentence_offsets, document_offsets
+            words, sentences = scan(text, bounds, character_table(), *tables, *outputs)
+            if words != FULL:
+                break
         return keys[:words], spans[:words], sentence_offsets[: sentences + 1], document_offsets

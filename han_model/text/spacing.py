@@ -1,8 +1,10 @@
 """Spaces that are too many, as in "do n't", or too few, as in "It ended.We left"."""
 
+import string
+
 import numpy as np
 
-from han_model.runtime.compiling import compiled, inlined
+from han_model.runtime.compiling import in_place, inlined
 from han_model.text.characters import (
     DIGIT,
     LETTER,
@@ -14,10 +16,15 @@ from han_model.text.characters import (
     step_back,
 )
 from han_model.text.edits import Edits, record
+from han_model.text.room import FULL
+from han_model.text.windows import NON_ASCII, WINDOW, bits_below, byte_set, first_bit, has_window
 
 _APOSTROPHE, _BACKTICK, _DOT, _BANG, _QUERY, _BLANK, _OPEN, _CLOSE, _HYPHEN, _N, _T = b"'`.!? ()-nt"
 _CLITICS = tuple(int.from_bytes(clitic.encode()) for clitic in ("s", "m", "d", "re", "ve", "ll"))
 _IN_ADDRESS = tuple(b".@/\\_=")  # as in ann@mail.Example.org, or in a program
+
+_apostrophes, _backticks, _blanks, _stops = map(byte_set, (b"'", b"`", b" ", b".!?"))
+_maybe_capitals = byte_set(string.ascii_uppercase.encode() + NON_ASCII)
 
 
 @inlined
@@ -78,24 +85,34 @@ def _lacks_space(text: np.ndarray, first: int, at: int, end: int, table: np.ndar
     return not (goes_on or began_earlier or byte(text, right, end) == _OPEN)
 
 
-@compiled
+@inlined
+def _suspects(text: np.ndarray, at: int) -> int:
+    """A mask of the marks that are worth a closer look."""
+    if not has_window(text, at - 2):
+        return -1
+    parted = _apostrophes(text, at) & (_blanks(text, at - 1) | _blanks(text, at - 2))
+    return parted | _backticks(text, at) | _stops(text, at) & _maybe_capitals(text, at + 1)
+
+
+@in_place
 def find_spacing(text: np.ndarray, bounds: np.ndarray, table: np.ndarray, edits: Edits) -> int:
     """Fill `edits`, and count them. A backtick between letters becomes an apostrophe, too."""
-    count = used = 0
-    for document in range(len(bounds) - 1):
-        first, end = bounds[document], bounds[document + 1]
-        for at in range(first, end):
-            mark = text[at]
+    count = used = document = 0
+    for window in range(bounds[0], bounds[-1], WINDOW):
+        suspects = _suspects(text, window) & bits_below(bounds[-1] - window)
+        while suspects:
+            at, suspects = window + first_bit(suspects), suspects & suspects - 1
+            while bounds[document + 1] <= at:
+                document += 1
+            first, end, mark = bounds[document], bounds[document + 1], text[at]
+            if count + 2 > len(edits.rows):
+                return FULL
             if mark in (_APOSTROPHE, _BACKTICK):
                 space = _space_before_clitic(text, first, at, end, table)
                 if space:
                     count = record(edits, count, space, space + 1, 0)
-                if mark == _BACKTICK and (
-                    space
-                    or _before(text, first, at, table)
-                    & character(text, at + 1, end, table)[0]
-                    & LETTER
-                ):
+                around = _before(text, first, at, table) & character(text, at + 1, end, table)[0]
+                if mark == _BACKTICK and (space or around & LETTER):
                     count = record(edits, count, at, at + 1, 1)
                     edits.replacements[used], used = _APOSTROPHE, used + 1
             elif mark in (_DOT, _BANG, _QUERY) and _lacks_space(text, first, at, end, table):

@@ -9,6 +9,7 @@ import pytest
 from nltk.tokenize.punkt import PunktSentenceTokenizer, save_punkt_params
 
 from han_model import UsageError
+from han_model.text.batch import concatenate
 from han_model.text.normal import normal_texts
 from han_model.text.punkt import PARAGRAPH_END, Punkt
 from han_model.text.scanner import MAX_SENTENCE_WORDS
@@ -156,17 +157,37 @@ def test_an_installed_language_is_the_start(tmp_path, monkeypatch):
     assert Punkt.learn(["A text."], "elvish").abbreviations == ["elv"]
 
 
+PIECES = [
+    *"aZ9.?!,'\"()-<>/&;=`@[{ \t\n\r好。」，é١\u0301\u00adﬃ…“👍\U000e0041\U0010ffff\x00\x7f",
+    *("<br", "<b", " />", "br>", "<!--", "-->", "<script>", "</script>", "&amp", "&#", "&lt;"),
+    *("Mr.", "..", " n't", "The", " ", "  ", "end. ", "absolute", "Uncharacteristi"),
+]
+
+
+def random_texts(rng, count, longest):
+    """Of a few kinds of piece, so that long runs of ASCII are as likely as a mixture."""
+    pieces = rng.sample(PIECES, rng.choice([3, 6, 12, len(PIECES)]))
+    return ["".join(rng.choices(pieces, k=rng.randrange(longest))) for _ in range(count)]
+
+
+def test_the_short_cuts_change_nothing():
+    """A text of under 80 bytes, by itself, is too short for them."""
+    rng, segmenter = random.Random(0), Segmenter(Punkt(collocations=[["end", "the"]]))
+    for _ in range(400):
+        texts = [text for text in random_texts(rng, 10, 25) if len(text.encode()) < 80]
+        together = segmenter(pa.array([*texts, " " * 80]))
+        alone = [segmenter(pa.array([text])) for text in [*texts, ""]]
+        assert together.keys.tolist() == [key for one in alone for key in one.keys], texts
+        expected = concatenate([one.batch for one in alone]).sentence_offsets
+        assert together.batch.sentence_offsets.tolist() == expected.tolist(), texts
+
+
 def fuzz(rounds, seed=0):
     """The words are the oracle's, and each span holds its word as that was written."""
-    pieces = [
-        *"aZ9.?!,'\"()-<>/&;=` \n\r好。」，é\u0301\u00adﬃ…“👍\U000e0041\U0010ffff\x00",
-        *("<br", "<b", " />", "br>", "<!--", "-->", "<script>", "</script>", "&amp", "&#", "&lt;"),
-        *("Mr.", "..", " n't", "The", " ", "  ", "internationalisation"),
-    ]
     rng, segmenter = random.Random(seed), Segmenter(Punkt(), ["The", "aaa"], respelling=True)
     keys = {}
     for _ in range(rounds):
-        texts = ["".join(rng.choices(pieces, k=rng.randrange(40))) for _ in range(rng.randrange(9))]
+        texts = random_texts(rng, rng.randrange(9), 60)
         segments = segmenter(pa.array(["before", *texts], pa.string()).slice(1))
         assert (np.diff(segments.batch.sentence_offsets) > 0).all()
         bounds = segments.batch.word_offsets()

@@ -104,6 +104,13 @@ def test_every_character_is_the_same_composed_and_decomposed():
     assert normal_texts(decomposed) == normal_texts(characters)
 
 
+def test_every_character_is_read_the_same_in_a_long_text():
+    """There, 64 bytes are searched at once, and some scripts are passed over."""
+    texts = [f"a{chr(code)}" for code in range(0x800, 0xD800)] + [*map(chr, range(0x800))]
+    escaped = ["".join(f"&#{ord(c)};" if c > "\xa0" else c for c in text) for text in texts]
+    assert normal_texts(texts) == normal_texts(escaped)
+
+
 def test_random_letters_and_marks_agree_with_unicodedata():
     pool = "aeoAu êơǖ\u0301\u0302\u0308\u031b\u0323\u0328\u0344αᾳ\u0345\u0313가각\u1100\u1161\u11a8"
     pool += "かｶﾞ\u3099क़\u093c\u094d\u0b47\u0b3e\u0f73\u0f71ب\u0651\u064eﬁＡ𝐚ſẛ"

@@ -1,4 +1,5 @@
 import dataclasses
+import random
 
 import pyarrow as pa
 import pytest
@@ -33,6 +34,26 @@ VOCABULARY = ["card", "cart", "transfer", "Überweisung", "don't", "to", "2024"]
 def test_an_unknown_word_is_read_as_its_neighbour(written, read):
     segments = Segmenter(Punkt(), VOCABULARY, respelling=True)(pa.array([written]))
     assert [None, *VOCABULARY][segments.batch.ids.item()] == read
+
+
+def test_random_words_agree_with_a_search_of_the_whole_vocabulary():
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abcdé", k=rng.randrange(1, 8))) for _ in range(3000)]
+    vocabulary = list(dict.fromkeys(words[:200]))
+
+    def variants(word):
+        return {word, *(word[:i] + word[i + 1 :] for i in range(len(word)) if len(word) >= 3)}
+
+    known = list(enumerate(map(variants, vocabulary), 1))
+
+    def expected(word):
+        if word in vocabulary:
+            return vocabulary.index(word) + 1
+        own = variants(word) if len(word) >= 3 else set()
+        return next((number for number, near in known if near & own), 0)
+
+    segments = Segmenter(Punkt(), vocabulary, respelling=True)(pa.array([" ".join(words)]))
+    assert segments.batch.ids.tolist() == list(map(expected, words))
 
 
 def test_a_typo_changes_only_the_unknown_share():
