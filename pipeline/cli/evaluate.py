@@ -1,7 +1,6 @@
 """`han evaluate`."""
 
 import json
-import os
 from typing import Any
 
 from han_model.errors import UsageError
@@ -15,6 +14,7 @@ from pipeline.cli.arguments import (
 from pipeline.cli.examples import LabelledFiles
 from pipeline.cli.terminal import escape_controls, print_table
 from pipeline.formats import ReadOptions
+from pipeline.planning.models import name_models
 
 _SAMPLE = 2000
 
@@ -56,7 +56,11 @@ def run(parser: Parser, arguments: list[str]) -> int:
     target = None if parsed.errors is None else Target(parsed.errors)
     if target and examples.has(target.path):
         raise UsageError(f"{target.name} is one of the inputs: give --errors another name")
-    names, paths = zip(*map(_named, parsed.model), strict=True)
+    paths = [name_models(one)[""] for one in parsed.model]  # each may be NAME=PATH
+    names = [
+        one if one == path else one.partition("=")[0]
+        for one, path in zip(parsed.model, paths, strict=True)
+    ]
     models = [open_model(path)[1] for path in paths]
     if len({model.scored for model in models}) > 1:
         raise UsageError("a score model can only be compared with another")
@@ -102,16 +106,6 @@ def run(parser: Parser, arguments: list[str]) -> int:
     for line in (*notes, *verdicts):
         print(escape_controls(line))
     return 0
-
-
-def _named(model: str) -> tuple[str, str]:
-    """NAME=PATH, as `han label` takes it, or a path."""
-    name, equals, path = model.partition("=")
-    return (
-        (name, path)
-        if equals and name.isidentifier() and not os.path.exists(model)
-        else (model, model)
-    )
 
 
 def _verdict(first: str, other: str, found: dict[str, Any]) -> str:

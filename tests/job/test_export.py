@@ -139,7 +139,7 @@ def test_excels_limits(label, export, han, monkeypatch):
     assert len(export("b.xlsx", "--where", "id = 'b'")) == 1
 
 
-def test_text_that_was_not_kept_comes_from_the_input_while_that_is_unchanged(label, export):
+def test_text_that_was_not_kept_comes_from_the_input_if_it_is_still_there(label, export):
     corpus = [{"id": "same", "body": "A superb film."}, {"id": "same", "body": "The dull actor."}]
     corpus += [{"body": f"No id, and {n} scenes of music. " * 20} for n in range(3)]
     write_jsonl(Path("corpus/a.jsonl"), corpus)
@@ -147,7 +147,11 @@ def test_text_that_was_not_kept_comes_from_the_input_while_that_is_unchanged(lab
     Path("corpus/a.jsonl").rename("corpus/moved.jsonl")
     label("corpus", "--text_field=body")
     assert sorted(row["text"] for row in export("a.csv")) == sorted(row["body"] for row in corpus)
-    write_jsonl(Path("corpus/moved.jsonl"), corpus[::-1] * 2)
+    write_jsonl(Path("corpus/moved.jsonl"), [*corpus, {"body": "One more."}])
+    assert sorted(row["text"] for row in export("a.csv")) == sorted(row["body"] for row in corpus)
+    write_jsonl(
+        Path("corpus/moved.jsonl"), [{**row, "body": row["body"].upper()} for row in corpus]
+    )
     assert {row["text"] for row in export("a.csv")} == {""}
     assert "gone or changed: 5" in export.printed
 
@@ -167,6 +171,50 @@ def test_several_labels_and_abstentions(label, export):
         assert flat["labels"] == "; ".join(row["labels"])
         others = [one["label"] for one in row["scores"] if one["label"] not in row["labels"]]
         assert flat["runner_up"] == [*others, ""][0]
+
+
+def test_each_of_several_models_has_its_cells_and_its_sheet(label, export, han, tiny_model):
+    scored = STORED / "model_format_2"
+    rows = label(
+        corpus := records(9), "--keep_all", models=[f"tone={tiny_model}", f"stars={scored}"]
+    )
+    assert export("a.parquet", "--where=stars_score > -9") == rows
+    flat = export("a.csv")
+    assert [
+        (row["text"], row["tone_label"], row["stars_label"], row["input_label"]) for row in flat
+    ] == [
+        (one["text"], row["tone_label"], row["stars_label"], one["label"])
+        for row, one in zip(rows, corpus, strict=True)
+    ]
+    assert all(row["stars_score"] and row["tone_reasons"] for row in flat)
+    call = "--least_confident=3", "--model=stars"
+    assert "--model takes one of tone, stars" in han("export", "out", "--to=b.csv", call[0])[2]
+    guesses = {row["id"]: row["stars_label"] for row in rows}
+    assert [row["predicted_label"] == guesses[row["id"]] for row in export("b.csv", *call)] == [
+        True
+    ] * 3
+
+
+def test_a_model_that_came_later_has_empty_cells_in_earlier_rows(label, export, tiny_model):
+    write_jsonl(Path("corpus/a.jsonl"), records(2, prefix="a"))
+    label("corpus", "--attention=none")
+    write_jsonl(Path("corpus/b.jsonl"), records(2, prefix="b"))
+    label("corpus", "--relabel=none", "--keep=text", models=[f"x={tiny_model}", f"y={tiny_model}"])
+    flat = export("a.csv")
+    assert [(bool(row["label"]), bool(row["x_reasons"])) for row in flat] == [(1, 0)] * 2 + [
+        (0, 1)
+    ] * 2
+    assert all(row["text"] for row in flat)
+    assert [row["id"] for row in export("b.csv", "--least_confident=9", "--model=y")] == [
+        "b0",
+        "b1",
+    ]
+
+
+def test_a_trial_is_exported_with_its_text(label, export):
+    label(corpus := records(9), "--limit=3")
+    assert [row["text"] for row in export("a.csv")] == [row["text"] for row in corpus[:3]]
+    assert "only a trial" in export.printed
 
 
 def test_a_folder_of_format_1_opens(export, tmp_path):

@@ -14,7 +14,9 @@ from pipeline.output.export.rows import Rows
 from pipeline.output.export.texts import Texts
 from pipeline.output.export.writers import Target
 from pipeline.output.folder import LABELS, REJECTS, SUCCESS
-from pipeline.output.schema import columns_of, prefixed
+from pipeline.output.schema import columns_of
+from pipeline.planning.ledger import LIMIT
+from pipeline.planning.models import prefixed
 
 Model = Mapping[str, str]  # its columns, by their plain names
 
@@ -60,6 +62,8 @@ def export(
             f"Rows {'passed over' if least_confident else 'written'} without their text, which was "
             f"not kept and whose file has gone or changed: {texts.missing:,}"
         )
+    if LIMIT in texts.ledger.labelling:
+        notes.append("The folder holds only a trial, and not the whole corpus")
     if not rows.folder.has(SUCCESS):
         notes.append("The folder's latest run has not finished, so its rows are not among these")
     return Exported(written, rows.total, [*target.notes, *notes])

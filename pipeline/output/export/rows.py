@@ -10,6 +10,7 @@ from pipeline.formats.values import conform_column
 from pipeline.output.export.condition import Condition
 from pipeline.output.files import common_schema, opened
 from pipeline.output.folder import JOURNALS, LABELS, Folder
+from pipeline.output.schema import known_roles, roles
 from pipeline.storage import in_parallel, store_for
 
 _BATCH_ROWS = 8192  # and never more than a row group, which the job keeps to 16 MB
@@ -37,7 +38,7 @@ class Rows:
 
         schemas, counts = zip(*in_parallel(describe, self._files), strict=True)
         self.schema = common_schema(self.folder, dict(zip(self._files, schemas, strict=True)))
-        self.total = sum(counts)
+        self.total, self._known = sum(counts), known_roles(distinct.values())
         self._condition = None if where is None else Condition(where, self.schema)
 
     def count(self) -> int:
@@ -79,12 +80,16 @@ class Rows:
         first, schema = 0, pa.schema(map(self.schema.field, columns))
         for name in self._files:
             with opened(self.folder, name) as file:
-                own = [column for column in columns if column in file.schema_arrow.names]
+                # One field may have two names, in files of different ages.
+                theirs = file.schema_arrow
+                names = dict(zip(roles(theirs, self._known), theirs.names, strict=True))
+                own = [names.get(role) for role in roles(schema)]
+                present = list(filter(None, own))
                 for group in range(file.num_row_groups):
                     stop = first + file.metadata.row_group(group).num_rows
                     if only is None or len(_between(only, first, stop)):
-                        for batch in file.iter_batches(_BATCH_ROWS, [group], own, False):
-                            yield first, _conformed(batch, schema)
+                        for batch in file.iter_batches(_BATCH_ROWS, [group], present, False):
+                            yield first, _conformed(batch, own, schema)
                             first += len(batch)
                     first = stop
                     self._progress(first / max(self.total, 1))
@@ -94,12 +99,9 @@ def _between(numbers: np.ndarray, first: int, stop: int) -> np.ndarray:
     return numbers[slice(*numbers.searchsorted([first, stop]))]
 
 
-def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+def _conformed(batch: pa.RecordBatch, names: list[str | None], schema: pa.Schema) -> pa.RecordBatch:
     """A file may be older than a column, or than its widening."""
-    columns = [
-        batch[field.name] if field.name in batch.schema.names else pa.nulls(len(batch), field.type)
-        for field in schema
-    ]
+    columns = [batch[name] if name else pa.nulls(len(batch)) for name in names]
     pairs = zip(columns, schema.types, strict=True)
     columns = [one if one.type == kind else conform_column(one, kind) for one, kind in pairs]
     return pa.record_batch(columns, schema=schema)

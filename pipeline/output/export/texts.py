@@ -1,25 +1,27 @@
 """Each row's text: from its kept fields, or else from the input file that it was read from."""
 
 import dataclasses
+import itertools
 import os
 import sqlite3
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.formats import read_pieces
+from pipeline.formats import Piece, read_pieces
 from pipeline.formats.records import _join, _without_blanks
 from pipeline.formats.values import printable
 from pipeline.output.export.rows import Rows
 from pipeline.output.inventory import load_ledger
 from pipeline.output.schema import columns_of
 from pipeline.planning.entries import from_table
-from pipeline.planning.ledger import options_of
+from pipeline.planning.ledger import LIMIT, Labelling, options_of
 from pipeline.storage import open_file, state_of
 from pipeline.storage.store import Present
+
+_QUOTING = ("top_sentences", "top_words")
 
 
 class Texts:
@@ -31,13 +33,14 @@ class Texts:
         columns = [kept.get(name, "") for name in options_of(self.ledger.labelling).text_fields]
         strings = {field.name for field in rows.schema if field.type == pa.string()}
         self.kept = columns if strings.issuperset(columns) else []
-        self._quotes = [one["top_sentences"] for one in models.values() if "top_sentences" in one]
-        self.columns = ["id", "source", *self.kept, *self._quotes[:1]]  # that `of` needs
+        self._quotes = [one[name] for one in models.values() for name in _QUOTING if name in one]
+        self.columns = ["id", "source", *self.kept, *self._quotes]  # that `of` needs
         self.missing = 0
         self._index = sqlite3.connect("")  # a temporary file, so that memory stays flat
         self._index.executescript(
             "CREATE TABLE wanted (source, id, PRIMARY KEY (source, id)) WITHOUT ROWID;"
-            "CREATE TABLE found (source, id, text); CREATE INDEX by_key ON found (source, id);"
+            "CREATE TABLE found (source, id, text, unchanged);"
+            "CREATE INDEX by_key ON found (source, id);"
         )
 
     def fetch(self, only: np.ndarray | None = None) -> None:
@@ -50,7 +53,7 @@ class Texts:
             self._index.executemany("INSERT OR IGNORE INTO wanted VALUES (?, ?)", keys)
         sources = "SELECT DISTINCT source FROM wanted"
         self._index.executemany(
-            "INSERT INTO found SELECT source, id, ? FROM wanted WHERE source = ? AND id = ?",
+            "INSERT INTO found SELECT source, id, ?, ? FROM wanted WHERE source = ? AND id = ?",
             self._documents({name for (name,) in self._index.execute(sources)}),
         )
 
@@ -71,31 +74,44 @@ class Texts:
         return _join([_without_blanks(batch[name]) for name in self.kept])
 
     def _look_up(self, key: tuple[str, str], batch: pa.RecordBatch, row: int) -> str | None:
-        query = "SELECT text FROM found WHERE source = ? AND id = ?"
-        texts: set[str] = {text for (text,) in self._index.execute(query, key)}
-        if len(texts) > 1 and self._quotes:  # a file may use an id twice
-            for quote in batch[self._quotes[0]][row].as_py() or ():
-                texts = {
-                    one for one in texts if one[quote["start"] : quote["end"]] == quote["text"]
-                }
-        return texts.pop() if len(texts) == 1 else None
+        query = "SELECT text, unchanged FROM found WHERE source = ? AND id = ?"
+        found: dict[str, bool] = dict(self._index.execute(query, key))
+        # Where a file has changed, or uses an id twice, a text must hold the row's own quotes.
+        if len(found) > 1 or not all(found.values()):
+            quotes = [quote for name in self._quotes for quote in batch[name][row].as_py() or ()]
+            found = {
+                text: True
+                for text in found
+                if quotes and all(text[one["start"] : one["end"]] == one["text"] for one in quotes)
+            }
+        return next(iter(found)) if len(found) == 1 else None
 
-    def _documents(self, sources: set[str]) -> Iterator[tuple[Any, str, str]]:
-        """The text, source and id of each document, in files that are still as they were read."""
-        done = set()
+    def _documents(self, sources: set[str]) -> Iterator[tuple[str, bool, str, str]]:
+        """Each one's text, whether its file is as it was read, and its rows' source and id."""
+        for (source, path), (labelling, version) in self._files(sources).items():
+            if not isinstance(state := state_of(path), Present):
+                continue
+            options = dataclasses.replace(options_of(labelling), keep=(), keep_all=False)
+            piece = Piece(path, state.size, gzip_encoded=state.gzip_encoded)
+            documents = (
+                document
+                for records in read_pieces([piece], open_file, options, pa.schema([]))
+                for document in zip(
+                    *(records.documents[n].to_pylist() for n in ("id", "text")), strict=True
+                )
+            )
+            default = f"{printable(path)}:"  # a moved file's rows keep its old path, in ids too
+            for id, text in itertools.islice(documents, labelling.get(LIMIT)):
+                id = f"{source}:{id[len(default) :]}" if id.startswith(default) else id
+                yield text, state.version == version, source, id
+
+    def _files(self, sources: set[str]) -> dict[tuple[str, str], tuple[Labelling, str | None]]:
+        """By source and present path: how each was read, and its version then."""
+        files = {}
         for entry in from_table(self.ledger.entries):
-            path, name = os.fsdecode(entry.source), os.fsdecode(entry.labelled_as or entry.source)
-            if printable(name) not in sources or (path, name, entry.version) in done:
-                continue
-            done.add((path, name, entry.version))
-            if not isinstance(state := state_of(path), Present) or state.version != entry.version:
-                continue
-            options = options_of(self.ledger.outputs[entry.unit].labelling)
-            options = dataclasses.replace(options, keep=(), keep_all=False)
-            whole = entry.piece()._replace(part=0, parts=1, offset=0)
-            now, then = f"{printable(path)}:", f"{printable(name)}:"
-            for records in read_pieces([whole], open_file, options, pa.schema([])):
-                texts, ids = (records.documents[one].to_pylist() for one in ("text", "id"))
-                for text, id in zip(texts, ids, strict=True):
-                    # A moved file's rows keep its old path, in default ids too.
-                    yield text, then[:-1], then + id[len(now) :] if id.startswith(now) else id
+            if (source := printable(os.fsdecode(entry.labelled_as or entry.source))) in sources:
+                labelling = self.ledger.outputs[entry.unit].labelling
+                files[source, os.fsdecode(entry.source)] = labelling, entry.version
+        # A trial's rows have no entries.
+        others = sources - {source for source, _ in files} if LIMIT in self.ledger.labelling else ()
+        return files | {(source, source): (self.ledger.labelling, None) for source in others}
