@@ -18,12 +18,12 @@ from benchmarks import harness
 from benchmarks.harness import Row
 from han_model import Classifier, UsageError
 from han_model.checkpoint import Shape
-from han_model.classifier import to_arrow
 from han_model.evaluation.targets import make_targets
 from han_model.network import Han, Level
 from han_model.runtime.threads import usable_cores
 from han_model.summary.labels import probabilities
 from han_model.text.batch import Batch
+from han_model.text.columns import to_arrow
 from han_model.training.data.batches import BATCH_DOCUMENTS, TrainingBatch
 from han_model.training.recipe import Recipe
 from han_model.training.state import TrainState

@@ -18,21 +18,26 @@ def choose_device(device: str) -> str:
         raise UsageError(Setting("device"), f" must be one of {', '.join(DEVICES)}, not {device!r}")
     if device == "cpu":
         return device
-    present = torch.cuda.is_available()
-    fault = _gpu_fault() if present else "PyTorch finds none"
-    if not fault and device == "auto" and torch.cuda.get_device_capability() < _FIRST_SUITED:
-        _log.warning(
-            "Using the CPU, since the kernels do not suit the %s: ask for cuda to use it anyway",
-            torch.cuda.get_device_name(),
-        )
-        return "cpu"
-    if not fault:
-        return "cuda"
     if device == "cuda":
-        raise UsageError(f"there is no usable GPU ({fault}): use ", Setting("device", "cpu"))
-    if present:
-        _log.warning("Using the CPU, since the GPU failed: %s", fault)
-    return "cpu"
+        if fault := _gpu_fault() if torch.cuda.is_available() else "PyTorch finds none":
+            raise UsageError(f"there is no usable GPU ({fault}): use ", Setting("device", "cpu"))
+        return device
+    if reason := passed_over():
+        _log.warning("Using the CPU, since %s", reason)
+    return "cuda" if torch.cuda.is_available() and not reason else "cpu"
+
+
+def passed_over() -> str | None:
+    """Why `auto` leaves the card that is here unused, if it does."""
+    import torch
+
+    if not torch.cuda.is_available():
+        return None
+    if fault := _gpu_fault():
+        return f"the GPU failed: {fault}"
+    if torch.cuda.get_device_capability() < _FIRST_SUITED:
+        return f"the {torch.cuda.get_device_name()} is too old to be used unless cuda is asked for"
+    return None
 
 
 def _gpu_fault() -> str | None:

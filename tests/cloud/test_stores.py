@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from han_model import UsageError
-from pipeline.storage import open_file, ranges, read_bytes, store_for
+from pipeline.storage import open_file, ranges, read_bytes, s3, store_for
 from pipeline.storage.store import StoreFault
 from tests.cloud.proxy import PAGE
 from tests.cloud.remote import names, put
@@ -81,6 +81,17 @@ def test_a_move_replaces_its_target(root):
     store_for(root).move(f"{root}/source", f"{root}/target")
     assert names(root) == ["target"]
     assert read_bytes(f"{root}/target") == large
+
+
+@pytest.mark.parametrize("scheme", ["s3"])
+def test_a_file_too_large_for_one_request_goes_in_parts(root, proxy, monkeypatch):
+    part = 5 << 20  # the least that S3 takes
+    monkeypatch.setattr(s3._TRANSFER, "multipart_threshold", part)
+    monkeypatch.setattr(s3._TRANSFER, "multipart_chunksize", part)
+    left = proxy.fail_once(503, "PUT", "partNumber=2")
+    put(f"{root}/source", large := CONTENT * 20)
+    store_for(root).move(f"{root}/source", f"{root}/target")
+    assert (left, read_bytes(f"{root}/target")) == ([], large)
 
 
 def test_reads_fetch_only_what_is_near(root, proxy, small_ranges):

@@ -12,11 +12,13 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.dataflow.internal import apiclient
 
+from pipeline.planning import units
 from pipeline.runners import dataflow
 from pipeline.storage import read_bytes
 from pipeline.storage.options import paid_buckets
-from tests.cloud.remote import contents, names
+from tests.cloud.remote import contents, names, put_jsonl
 from tests.dataflow.clean_worker import run_graph
+from tests.support import records
 
 PYTHON = f"3.{sys.version_info.minor}"
 IMAGE = f"example.com/han:py{PYTHON}-beam{beam.__version__}"
@@ -145,6 +147,18 @@ def test_the_first_machines_suit_the_work(flags, text_bytes, machines):
     options = PipelineOptions([], machine_type="c3d-standard-8", **flags)
     dataflow.set_starting_workers(options, text_bytes, "auto")
     assert options.get_all_options()["num_workers"] == machines
+
+
+def test_a_job_starts_with_machines_for_its_new_files_only(submit, root, monkeypatch):
+    monkeypatch.setattr(dataflow, "_TEXT_BYTES_PER_CORE", units._REMOTE_FILE_COST * 1.1)
+    flags = {"sdk_container_image": IMAGE, "max_num_workers": 9}
+    for name in "bc":
+        put_jsonl(f"{root}/in/{name}.jsonl", records(1, prefix=name))
+    first = submit(**flags)
+    assert pool(first)["numWorkers"] == 3
+    run_graph(graph(first))
+    put_jsonl(f"{root}/in/d.jsonl", records(1))
+    assert pool(submit(**flags))["numWorkers"] == 1
 
 
 def test_workers_run_as_their_own_account_not_as_the_impersonated_one(submit):

@@ -3,12 +3,19 @@ import torch
 
 from benchmarks import gpu as benchmark
 from han_model import Classifier
-from han_model.classifier import to_arrow
 from han_model.kernels.gpu.feeder import Feeder
 from han_model.network import Han
 from han_model.runtime import devices
+from han_model.text.columns import to_arrow
 from pipeline import HanModelHandler, label_corpus
-from tests.support import example_texts, random_checkpoint, read_rows, records, write_jsonl
+from tests.support import (
+    example_texts,
+    random_checkpoint,
+    read_rows,
+    records,
+    run_records,
+    write_jsonl,
+)
 
 
 @pytest.fixture
@@ -29,7 +36,8 @@ def test_the_job_gives_the_cpus_results(tmp_path, request):
         write_jsonl(tmp_path / "in" / f"{part}.jsonl", records(3, prefix=part))
     label_corpus(tmp_path / "in", model, tmp_path / "cpu", device="cpu")
     request.getfixturevalue("card")
-    label_corpus(tmp_path / "in", model, tmp_path / "gpu", device="auto", workers=2)
+    record = label_corpus(tmp_path / "in", model, tmp_path / "gpu", device="auto", workers=2)
+    assert record["paths"] == {"cuda, Triton kernels": 6}
 
     used = HanModelHandler(model, "cuda").load_model()
     assert used.path == "cuda, Triton kernels" and isinstance(used._infer, Feeder)
@@ -39,6 +47,19 @@ def test_the_job_gives_the_cpus_results(tmp_path, request):
     for ours, right in zip(found, expected, strict=True):
         assert (ours["id"], ours["label"]) == (right["id"], right["label"])
         assert ours["confidence"] == pytest.approx(right["confidence"], abs=5e-3)
+
+
+def test_a_fall_back_from_the_kernels_is_named(card, han, tmp_path, monkeypatch, caplog):
+    def fail(*arguments, **settings):
+        raise RuntimeError("Failed to find C compiler.")
+
+    monkeypatch.setattr("han_model.kernels.gpu.encoder._launch", fail)
+    random_checkpoint(seed=8).save(model := tmp_path / "model")
+    corpus, output = write_jsonl(tmp_path / "in.jsonl", records(2)), tmp_path / "out"
+    status, printed, _ = han("label", "--input", corpus, "--model", model, "--output", output)
+    (path,) = run_records(output)[0]["paths"]
+    assert path.startswith("cuda, PyTorch reference") and "C compiler" in path
+    assert (status, path in printed, "C compiler" in caplog.text) == (0, True, True)
 
 
 def test_the_benchmark_checks_both_contestants(monkeypatch):
