@@ -67,7 +67,9 @@ def test_the_benchmark_checks_both_contestants(monkeypatch):
     documents = model.segment(to_arrow([*example_texts(), ""])).batch
     assert benchmark.check(model, documents)
     infer = model.infer
-    monkeypatch.setattr(model, "infer", lambda b: infer(b)._replace(logits=1.5 * infer(b).logits))
+    monkeypatch.setattr(
+        model, "infer", lambda b: infer(b)._replace(evidence=1.5 * infer(b).evidence)
+    )
     assert not benchmark.check(model, documents)
 
 
