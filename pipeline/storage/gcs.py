@@ -7,6 +7,7 @@ import google.auth
 from apache_beam.io.gcp.gcsio import create_storage_client
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from google.api_core.exceptions import GoogleAPIError
+from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
 from google.cloud import storage
 from google.cloud.storage import Blob
@@ -38,8 +39,14 @@ class GcsStore(ObjectStore):
     def __init__(self, options: PipelineOptions) -> None:
         super().__init__(paid_buckets(options, "gs"))
         cloud = options.view_as(GoogleCloudOptions)
-        self._signed = _connect(options, not cloud.no_auth and _has_credentials())
-        self._unsigned = _connect(options, False)
+        self._signed = create_storage_client(options, not cloud.no_auth and _has_credentials())
+        # In a sovereign cloud, the usual endpoint could have a stranger's bucket of that name.
+        same_service = {"api_endpoint": self._signed.api_endpoint}
+        self._unsigned = storage.Client(None, AnonymousCredentials(), client_options=same_service)
+        for client in self._signed, self._unsigned:
+            # There is no setting for this, and all but ten connections would close after each use.
+            for adapter in client._http.adapters.values():
+                adapter.init_poolmanager(DEFAULT_POOLSIZE, CONNECTIONS)
         self._payer, self._no_auth = cloud.project, cloud.no_auth
 
     def _bucket(self, bucket: Bucket) -> storage.Bucket:
@@ -105,14 +112,6 @@ def _has_credentials() -> bool:
     except DefaultCredentialsError:
         return False
     return True
-
-
-def _connect(options: PipelineOptions, signed: bool) -> storage.Client:
-    client = create_storage_client(options, signed)
-    # The client has no setting for this, and would close all but ten connections after each use.
-    for adapter in client._http.adapters.values():
-        adapter.init_poolmanager(DEFAULT_POOLSIZE, CONNECTIONS)
-    return client
 
 
 def _present(blob: Blob) -> Present:

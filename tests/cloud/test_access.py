@@ -15,14 +15,18 @@ from tests.support import read_ids, records
 CORPUS, PAY = "han-corpus", b"Bucket is a requester pays bucket but no user project provided."
 
 
-@pytest.fixture
-def corpus(root, scheme, proxy, monkeypatch):
-    """Three records in a bucket of their own, and a user with credentials."""
+def log_in(monkeypatch, credentials):
     monkeypatch.setattr(gcs, "_has_credentials", lambda: True)
-    monkeypatch.setattr(google.auth, "default", lambda **_: (Credentials("token"), None))
+    monkeypatch.setattr(google.auth, "default", lambda **_: (credentials, None))
     monkeypatch.setattr(auth._Credentials, "_credentials_init", False)
     monkeypatch.setattr(auth._Credentials, "_credentials", None)
     monkeypatch.setattr(auth.socket, "setdefaulttimeout", lambda seconds: None)
+
+
+@pytest.fixture
+def corpus(root, scheme, proxy, monkeypatch):
+    """Three records in a bucket of their own, and a user with credentials."""
+    log_in(monkeypatch, Credentials("token"))
     client = store_for(root)._signed
     if scheme == "s3":
         client.create_bucket(Bucket=CORPUS)
@@ -115,3 +119,10 @@ def test_missing_google_credentials_are_looked_for_once(monkeypatch):
     monkeypatch.delenv("STORAGE_EMULATOR_HOST")
     gcs.GcsStore(PipelineOptions([]))  # which sends no request
     assert len(looks) == 1
+
+
+def test_unsigned_reads_stay_in_the_users_cloud(monkeypatch):
+    log_in(monkeypatch, Credentials("token", universe_domain="cloud.invalid"))
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    store = gcs.GcsStore(PipelineOptions([]))  # which sends no request
+    assert store._unsigned.api_endpoint == "https://storage.cloud.invalid"
