@@ -113,15 +113,9 @@ def add_input_arguments(parser: Parser, required: bool = True) -> None:
 
 
 def add_label_argument(parser: Parser) -> None:
-    class _Both(argparse._AppendAction):
-        def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
-            super().__call__(parser, namespace, value, flag)
-            namespace.label_field = value
-
-    parser.set_defaults(label_field="label")
     parser.add_argument(
         "--label_field",
-        action=_Both,
+        action="append",
         dest="label_fields",
         metavar="FIELD",
         help="default: label; repeated, each field is a label that a document has or lacks",

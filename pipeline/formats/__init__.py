@@ -2,7 +2,8 @@
 
 from pipeline.formats.options import FORMATS, Layout, Opener, Piece, ReadOptions, layout
 from pipeline.formats.reader import check_input, read_pieces
-from pipeline.formats.records import REJECT_SCHEMA, Reason, Records
+from pipeline.formats.records import Records
+from pipeline.formats.rejects import REJECT_SCHEMA, Reason
 
 __all__ = [
     "FORMATS",

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from pipeline.formats import headers
 from pipeline.formats.dialect import Dialect, find_dialect, has_bare_quotes
 from pipeline.formats.fields import Sample
-from pipeline.formats.records import Collector, Reason
+from pipeline.formats.records import Collector
+from pipeline.formats.rejects import Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Stream
 
 _NO_SEPARATOR = 256

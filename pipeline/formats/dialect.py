@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import itertools
 import re
 from collections import Counter
@@ -15,7 +16,6 @@ _SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|"}  # the first wins a tie
 _DECLARED = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)  # Excel's
 _QUOTED_TSV_FIELD = re.compile(rb'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
 _SPACED_HEADER = re.compile(rb'"[^"\r\n]*"( "[^"\r\n]*")+[\r\n]')  # R's write.table
-_ROWS_SEEN = 100
 _MOST_TRAILING = 64
 
 
@@ -116,6 +116,10 @@ def _fit_rows(stream: Stream, header: Dialect) -> Dialect:
     A separator that a text should have quoted gives a row more too, so only a habit counts.
     """
     width = len(header.names)
+    if width > 1 and {len(row) for row in _rows(stream, header.separator, header.end, 2)} == {
+        width
+    }:
+        return header
     rows = _rows(stream, header.separator, header.end)
     rows = [row for row in rows if not headers.repeats(row, header.names)]
     wider = [row for row in rows if len(row) > width]
@@ -134,17 +138,17 @@ def _fit_rows(stream: Stream, header: Dialect) -> Dialect:
     return header._replace(undivided=width == 1 and header.separator != "\t")
 
 
-def _rows(stream: Stream, separator: str, start: int) -> list[list[str]]:
+def _rows(stream: Stream, separator: str, start: int, most: int = 100) -> list[list[str]]:
     """The first few, roughly: the splitter has the last word on each."""
-    lines = stream.head[start:].splitlines(keepends=True)
-    if len(stream.head) == HEAD_BYTES:
-        lines = lines[:-1]
-    texts = (line.decode(errors="replace").replace('\\"', "") for line in lines)
+    lines = io.TextIOWrapper(io.BytesIO(stream.head[start:]), "latin-1", newline="")
     literal = separator == "\t" and has_bare_quotes(stream.head)
     reader = csv.reader(
-        texts, delimiter=separator, quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
+        (line.replace('\\"', "") for line in lines),
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
     )
     rows: list[list[str]] = []
     with contextlib.suppress(csv.Error):
-        rows += itertools.islice((row for row in reader if "".join(row).strip()), _ROWS_SEEN)
-    return rows[:-1] if len(stream.head) == HEAD_BYTES else rows
+        rows += itertools.islice((row for row in reader if "".join(row).strip()), most)
+    is_cut = len(rows) < most and len(stream.head) == HEAD_BYTES
+    return rows[:-1] if is_cut else rows

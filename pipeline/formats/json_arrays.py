@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 # Each is one unless what follows shows it to be only a bad first line.
-_ARRAY = re.compile(rb"\s*+(?![^\r\n]*[^,\[\s][ \t]*[\r\n]\s*\{)\[\s*[{\]]")
-_OPEN_OBJECT = re.compile(rb'\s*+(?=\{)[^\r\n]*[{\[,][ \t]*[\r\n]\s*(?:"|[ \t]\{)')
+_ARRAY = re.compile(rb"(?=\[)(?![^\r\n]*[^,\[\s][ \t]*[\r\n]\s*\{)\[\s*[{\]]")
+_OPEN_OBJECT = re.compile(rb'[{\[,][ \t\r]*\n\s*(?:"|[ \t]\{)')
 _WHOLE_LINE = re.compile(rb'\n\{".*\}\r?\n')
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
@@ -16,7 +16,10 @@ _BETWEEN = np.frombuffer(bytes.maketrans(b"[], \t", b"\n" * 5), np.uint8)
 
 
 def is_not_lines(head: bytes) -> bool:
-    return bool(_ARRAY.match(head) or (_OPEN_OBJECT.match(head) and not _WHOLE_LINE.search(head)))
+    if not (head := head.lstrip()).startswith(b"{"):
+        return bool(_ARRAY.match(head))
+    last = len(head[: max(head.find(b"\n"), 1)].rstrip()) - 1  # of the first line
+    return bool(_OPEN_OBJECT.match(head, last) and not _WHOLE_LINE.search(head))
 
 
 def as_lines(chunks: Iterator[bytes], in_array: bool) -> Iterator[bytes]:

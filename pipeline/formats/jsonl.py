@@ -16,7 +16,8 @@ import pyarrow.json
 
 from han_model.errors import UsageError
 from pipeline.formats.fields import Path, Sample, dotted_names, find, has, listed, paragraphs, pick
-from pipeline.formats.records import BAD_BYTES, Collector, Reason
+from pipeline.formats.records import Collector
+from pipeline.formats.rejects import BAD_BYTES, Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Block, Stream
 from pipeline.formats.values import MOST_KEYS, Number, json_text, type_of
 

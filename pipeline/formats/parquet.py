@@ -1,6 +1,5 @@
 """Parquet, streamed a few columns and a batch at a time."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
@@ -13,29 +12,27 @@ import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
 from han_model.errors import UsageError
-from pipeline.formats import annotations, giant_cells
+from pipeline.formats import annotations, giant_cells, int96
 from pipeline.formats.compression import compression_of
 from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Path, Sample, dotted_names, find, no_such_field, pick
 from pipeline.formats.options import Piece, ReadOptions
 from pipeline.formats.records import BATCH_BYTES, Collector
+from pipeline.formats.row_bytes import row_bytes
 from pipeline.formats.streams import BLOCK_BYTES, Damage
-from pipeline.formats.values import Column, is_text, json_text
+from pipeline.formats.values import LISTS, Column, is_text, json_text
 from pipeline.storage.store import StoreFault
 
 # Rows can turn long at any point, so few are read at a time, and then joined into a batch.
 _STEP_ROWS, _MOST_ROWS = 128, 2048
 _CORRUPT = (OSError, ValueError, OverflowError, pa.ArrowException)
-# For hashing, these end a value and stand for a null. UTF-8 has neither byte.
-_END, _NULL = b"\xff", b"\xfe"
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _IN_MICROSECONDS = "\0"  # starts the name of a column's second reading
 
 
 def sample(file: BinaryIO, names: list[str], options: ReadOptions) -> Sample:
-    parquet = _open(file, "us")
-    columns = _columns(parquet)
+    parquet = _open(file, "ns")
+    columns = _columns(file, parquet)
     tree, types = _tree(columns), {}
     for name in names:
         if path := find(name, tree):
@@ -49,7 +46,7 @@ class Table:
     def __init__(self, file: BinaryIO, options: ReadOptions) -> None:
         self._stored = file
         self._file = parquet = _open(file, "ns")
-        self.types, self._index = _columns(parquet), annotations.range_index(parquet)
+        self.types, self._index = _columns(file, parquet), annotations.range_index(parquet)
         self._tree, self._options = _tree(self.types), options
         self._paths = list(map(self.locate, names := options.names(options.kept_types())))
         if not any(self._paths[1 : 1 + len(options.text_fields)]):
@@ -58,11 +55,9 @@ class Table:
         paths = [*self._paths, *((name,) for name in self._others)]
         stored = [path for path in paths if path and path[0] not in self._index]
         self._wanted = sorted({".".join(_before_lists(self._tree, path)) for path in stored})
-        # INT96 has both a range and a precision that no one of Arrow's timestamps has.
         self._int96: list[str] = []
-        if any(column.physical_type == "INT96" for column in parquet.schema):
-            self._coarse = _open(file, "us", parquet.metadata)
-            fine, self.types = self.types, _columns(self._coarse)
+        if int96.is_used(parquet):
+            self._coarse, fine = _open(file, "us", parquet.metadata), _members(parquet.schema_arrow)
             tops = {path[0] for path in stored if fine[path[0]] != self.types[path[0]]}
             self._int96 = [one for one in self._wanted if one in tops or one.split(".")[0] in tops]
         sizes = (parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups))
@@ -99,7 +94,11 @@ class Table:
         for name, numbers in self._index.items():
             own = numbers[position : position + len(batch)]
             batch = batch.append_column(name, pa.array(own, pa.int64()))
-        columns = [_exact_column(batch, path) for path in paths]
+        for name in [name[1:] for name in batch.schema.names if name[:1] == _IN_MICROSECONDS]:
+            fine, coarse = batch[name], batch[_IN_MICROSECONDS + name]
+            exact = int96.exact(fine, coarse, int96.are_instants(self._file))
+            batch = batch.set_column(batch.schema.get_field_index(name), name, exact)
+        columns = [_column(batch, path) for path in paths]
         columns[0] = _binary_as_hex(columns[0])
         if self._options.as_labels:
             for slot in range(1 + len(self._options.text_fields), len(paths)):
@@ -107,13 +106,8 @@ class Table:
         return columns
 
     def content(self, batch: pa.RecordBatch) -> memoryview:
-        """The rows as bytes that depend on their values alone, and not on how they are stored."""
-        kind = pa.large_binary()
-        columns = (_column(batch, path) for path in self._paths)
-        values = [_as_text(column).cast(kind).fill_null(_NULL) for column in columns]
-        values += [_as_bytes(_column(batch, (name,))) for name in self._others]
-        rows = _joined([*values, pa.scalar(b"", kind)])
-        return memoryview(rows.buffers()[2])[: rows.total_values_length]
+        named = [_column(batch, path) for path in self._paths]
+        return row_bytes(named, [_column(batch, (name,)) for name in self._others])
 
     def _steps(self, group: int) -> Iterator[pa.RecordBatch]:
         """A few rows at a time: one at first, and never many more than a block's worth."""
@@ -208,38 +202,6 @@ def _in_blocks(steps: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     yield from release()
 
 
-def _as_text(column: Column) -> pa.Array:
-    if isinstance(column, pa.Array):
-        if is_text(column.type):
-            return column
-        with contextlib.suppress(pa.ArrowException):  # lists and structs have no text form in Arrow
-            return column.cast(pa.string())
-        column = column.to_pylist()
-    return pa.array(map(repr, column), pa.string())
-
-
-def _as_bytes(column: pa.Array) -> pa.Array:
-    """For hashing any column, with no Python object for each value."""
-    kind = column.type
-    if pa.types.is_struct(kind):
-        column = _joined(list(map(_as_bytes, column.flatten())))
-    elif pa.types.is_map(kind):
-        return _as_bytes(column.cast(pa.list_(kind.field(0))))
-    elif isinstance(kind, _LISTS):
-        offsets = np.append(0, np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy()))
-        items = pa.LargeListArray.from_arrays(offsets, _as_bytes(column.flatten()))
-        column = pc.binary_join(items, pa.scalar(_END + _END, pa.large_binary()))
-    elif pa.types.is_primitive(kind) and kind.id not in (pa.null().id, pa.bool_().id):
-        column = column.view(pa.binary(kind.byte_width))
-    else:
-        column = _as_text(column)
-    return column.cast(pa.large_binary()).fill_null(_NULL)
-
-
-def _joined(values: list[pa.Array]) -> pa.Array:
-    return pc.binary_join_element_wise(*values, pa.scalar(_END, pa.large_binary()))
-
-
 def _column(batch: pa.RecordBatch, path: Path | None) -> Column:
     if path is None or path[0] not in batch.schema.names:
         return pa.nulls(len(batch))
@@ -249,18 +211,6 @@ def _column(batch: pa.RecordBatch, path: Path | None) -> Column:
             return [pick(items, path[depth:]) for items in column.to_pylist()]
         column = pc.struct_field(column, [path[depth]])
     return column
-
-
-def _exact_column(batch: pa.RecordBatch, path: Path | None) -> Column:
-    """INT96 in microseconds, as Spark writes it, unless it does have nanoseconds."""
-    fine = _column(batch, path)
-    if path is None or _IN_MICROSECONDS + path[0] not in batch.schema.names:
-        return fine
-    coarse = _column(batch, (_IN_MICROSECONDS + path[0], *path[1:]))
-    if isinstance(coarse, pa.Array) and isinstance(fine, pa.Array):
-        with contextlib.suppress(pa.ArrowInvalid):  # a date that nanoseconds cannot reach
-            return coarse if coarse.cast(fine.type).equals(fine) else fine
-    return coarse
 
 
 def _binary_as_hex(ids: Column) -> Column:
@@ -291,9 +241,12 @@ def _raw(batch: pa.RecordBatch, row: int) -> bytes:
     return json_text({k: one for k, one in values.items() if k[:1] != _IN_MICROSECONDS}).encode()
 
 
-def _columns(parquet: pq.ParquetFile) -> dict[str, pa.DataType]:
-    index = dict.fromkeys(annotations.range_index(parquet), pa.int64())
-    return index | _members(parquet.schema_arrow)
+def _columns(file: BinaryIO, parquet: pq.ParquetFile) -> dict[str, pa.DataType]:
+    kind = pa.struct(parquet.schema_arrow)
+    if int96.is_used(parquet):
+        coarse = pa.struct(_open(file, "us", parquet.metadata).schema_arrow)
+        kind = int96.in_utc(coarse, kind) if int96.are_instants(parquet) else coarse
+    return dict.fromkeys(annotations.range_index(parquet), pa.int64()) | _members(kind)
 
 
 def _members(fields: Iterable[pa.Field]) -> dict[str, pa.DataType]:
@@ -306,7 +259,7 @@ def _tree(kind: Any) -> Any:
         return {name: _tree(one) for name, one in kind.items()}
     if pa.types.is_struct(kind):
         return _tree(_members(kind))
-    return [_tree(kind.value_type)] if isinstance(kind, _LISTS) else kind
+    return [_tree(kind.value_type)] if isinstance(kind, LISTS) else kind
 
 
 def _before_lists(tree: Any, path: Path) -> Iterator[str]:
@@ -324,5 +277,5 @@ def _type(kind: pa.DataType, path: Path, is_text_field: bool) -> pa.DataType:
     if pa.types.is_struct(kind):
         return _type(_members(kind)[path[0]], path[1:], is_text_field)
     items = _type(kind.value_type, path, is_text_field)
-    is_chat = is_text_field and (is_text(items) or isinstance(items, _LISTS))
+    is_chat = is_text_field and (is_text(items) or isinstance(items, LISTS))
     return pa.string() if is_chat else pa.list_(items)

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.formats.fields import Path, Sample
-from pipeline.formats.records import Collector, Reason
+from pipeline.formats.records import Collector
+from pipeline.formats.rejects import Reason
 from pipeline.formats.streams import BLOCK_BYTES, Stream
 
 _MANY_LINES = 50

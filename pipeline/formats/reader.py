@@ -14,7 +14,8 @@ from pipeline.formats import delimited, jsonl, parquet, plain, workbook
 from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Sample, assign, match, no_such_field, partition_values
 from pipeline.formats.options import Opener, Piece, ReadOptions, known_layout
-from pipeline.formats.records import Collector, Reason, Records
+from pipeline.formats.records import Collector, Records
+from pipeline.formats.rejects import Reason
 from pipeline.formats.streams import BLOCK_BYTES, Damage, Stream, split_rule
 from pipeline.formats.values import common_type, is_text, printable, storable, type_of
 from pipeline.storage.store import StoreFault

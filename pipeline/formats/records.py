@@ -1,6 +1,5 @@
 """What all formats share once fields are found: ids, joining, limits, rejects and batches."""
 
-import enum
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,15 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.formats.cells import Faults, fitted, ids_of, join_texts, text_column, without_nans
 from pipeline.formats.extents import Extent
-from pipeline.formats.fields import Path, assign, match, paragraphs
+from pipeline.formats.fields import Path, assign, match
 from pipeline.formats.options import ReadOptions, known_layout
+from pipeline.formats.rejects import BAD_BYTES, RAW_CHARACTERS, REJECT_SCHEMA, Reason
 from pipeline.formats.values import (
     Column,
     common_columns,
-    fit_column,
-    is_text,
-    json_text,
     printable,
     storable,
     type_of,
@@ -27,33 +25,12 @@ from pipeline.formats.values import (
 DOCUMENT_SCHEMA = pa.schema(
     [pa.field(name, pa.string(), nullable=False) for name in ["id", "source", "text"]]
 )
-REJECT_SCHEMA = pa.schema(
-    [
-        ("source", pa.string()),
-        ("position", pa.int64()),
-        *[(name, pa.string()) for name in ["id", "reason", "detail", "raw"]],
-    ]
-)
-RAW_CHARACTERS = 1000  # of a rejected record: enough to recognise it by
 # Under a block, so that a block of mostly text goes out alone and is not doubled up.
 BATCH_BYTES = 750_000
 # What a row costs beyond its text, so that empty files and tiny records also fill a batch.
 _ROW_BYTES = 100
-_TEXT_TYPES = {str, bytes, type(None)}
 
 TELLING_MISCODED = 2  # one such record may be an accident
-BAD_BYTES = "bytes that do not decode; if the file has another encoding, name it"
-
-
-class Reason(enum.StrEnum):
-    BAD_JSON = "bad_json"
-    BAD_ROW = "bad_row"
-    BAD_ENCODING = "bad_encoding"
-    EMPTY_TEXT = "empty_text"
-    WRONG_TYPE = "wrong_type"
-    TOO_LARGE = "too_large"
-    TOO_DEEP = "too_deep"
-    DAMAGED_FILE = "damaged_file"
 
 
 class Records(NamedTuple):
@@ -234,13 +211,13 @@ class Collector:
         raw: Callable[[int], bytes],
         columns: Sequence[Column],
     ) -> None:
-        faults: dict[int, tuple[Reason, str]] = {}  # by row; the first one found stands
+        faults: Faults = {}
         first_kept = 1 + len(self.options.text_fields)
         texts = [
-            _text_column(name, column, faults)
+            text_column(name, column, faults)
             for name, column in zip(self.options.text_fields, columns[1:], strict=False)
         ]
-        text = _join(texts)
+        text = join_texts(texts)
         sizes = pc.binary_length(text).fill_null(0).to_numpy()
         limit = self.options.max_document_bytes
         for row in np.flatnonzero(sizes == 0).tolist():
@@ -249,12 +226,12 @@ class Collector:
         for row in np.flatnonzero(sizes > limit).tolist():
             detail = f"the text is over {limit} bytes; see max_document_bytes"
             faults.setdefault(row, (Reason.TOO_LARGE, detail))
-        written = _fit(self.names[0], _without_nans(columns[0]), pa.string(), faults)
-        ids, values = _ids(written, sources, positions), columns[first_kept:]
+        written = fitted(self.names[0], without_nans(columns[0]), pa.string(), faults)
+        ids, values = ids_of(written, sources, positions), columns[first_kept:]
         if self.options.as_labels:
-            values = list(map(_without_nans, values))
+            values = list(map(without_nans, values))
         kept = [
-            _fit(field.name, column, field.type, faults)
+            fitted(field.name, column, field.type, faults)
             if self._fixed.get(field.name)
             else widen_column(column, field.type)
             for field, column in zip(self.kept, values, strict=True)
@@ -290,60 +267,3 @@ def reject_wordless(records: Records, wordless: np.ndarray) -> Records:
         rejects=pa.record_batch(list(map(pa.concat_arrays, pairs)), schema=REJECT_SCHEMA),
         positions=records.positions.filter(~wordless),
     )
-
-
-def _fit(
-    name: str, column: Column, kind: pa.DataType, faults: dict[int, tuple[Reason, str]]
-) -> pa.Array:
-    array, errors = fit_column(column, kind)
-    for row, error in errors.items():
-        if isinstance(error, UnicodeDecodeError):
-            fault = Reason.BAD_ENCODING, BAD_BYTES
-        elif isinstance(error, UnicodeError):
-            fault = Reason.BAD_ENCODING, f"{name!r} holds a lone surrogate"
-        else:
-            fault = Reason.WRONG_TYPE, f"{name!r} does not fit {kind}, the type that was asked for"
-        faults.setdefault(row, fault)
-    return array
-
-
-def _text_column(name: str, column: Column, faults: dict[int, tuple[Reason, str]]) -> pa.Array:
-    """The texts, with null for those that are blank."""
-    if isinstance(column, pa.Array) and not is_text(column.type):
-        column = column.to_pylist()
-    if not isinstance(column, pa.Array) and not _TEXT_TYPES.issuperset(map(type, column)):
-        column = list(map(paragraphs, _without_nans(column)))
-        for row, value in enumerate(column):
-            if type(value) not in _TEXT_TYPES:
-                detail = f"{name!r} is not a string: {json_text(value)[:40]}"
-                faults.setdefault(row, (Reason.WRONG_TYPE, detail))
-                column[row] = None
-    return _without_blanks(_fit(name, column, pa.string(), faults))
-
-
-def _without_nans(column: Column) -> Column:
-    """NaN is how pandas, and so many a file, says that a value is missing."""
-    if isinstance(column, pa.Array):
-        floating = pa.types.is_floating(column.type)
-        return pc.if_else(pc.is_nan(column), None, column) if floating else column
-    return [None if value != value else value for value in column]
-
-
-def _without_blanks(strings: pa.Array) -> pa.Array:
-    blank = pc.or_(pc.utf8_is_space(strings), pc.equal(pc.binary_length(strings), 0))
-    return pc.if_else(blank, None, strings) if blank.true_count else strings
-
-
-def _join(texts: list[pa.Array]) -> pa.Array:
-    joined, *others = texts
-    for other in others:
-        joined = pc.coalesce(pc.binary_join_element_wise(joined, other, "\n\n"), joined, other)
-    return joined
-
-
-def _ids(written: pa.Array, sources: pa.Array, positions: np.ndarray) -> pa.Array:
-    written = _without_blanks(written)
-    if not written.null_count:
-        return written
-    made = pc.binary_join_element_wise(sources, pa.array(positions).cast(pa.string()), ":")
-    return pc.coalesce(written, made)

@@ -234,17 +234,16 @@ def gather(
         at, end, quoted = np.int64(spans[row, 0]), np.int64(spans[row, 1]), spans[row, 2]
         while padded and not quoted and at < end and data[at] == SPACE:
             at += 1
-        while at < end and (escapes == ESCAPES_ANYWHERE or (escapes and quoted)):
-            at += _is_escape(data, at, separator) or (quoted and data[at] == QUOTE)
-            values[size] = data[at]
-            size += 1
-            at += 1
+        if escapes == ESCAPES_ANYWHERE or (escapes and quoted):
+            while at < end:
+                at += _is_escape(data, at, separator) or (quoted and data[at] == QUOTE)
+                values[size] = data[at]
+                size, at = size + 1, at + 1
         while at < end:
-            byte = data[np.uint64(at)]
-            values[np.uint64(size)] = byte
-            size += 1
-            at += 1
-            if byte == QUOTE and quoted:
-                at += 1
+            stop = _field_end(data[:end], at, QUOTE, QUOTE) if quoted else end
+            length = min(stop + 1, end) - at
+            for index in range(length):
+                values[np.uint64(size + index)] = data[np.uint64(at + index)]
+            size, at = size + length, stop + 2
         offsets[row + 1] = size
     return offsets, values[:size]

@@ -16,6 +16,7 @@ from pyarrow import types
 # Parsers hand over whichever they have.
 Column: TypeAlias = pa.Array | Sequence[Any]
 
+LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _STRING, _INT, _FLOAT = pa.string(), pa.int64(), pa.float64()
 _PLAIN_TYPES = {bool: pa.bool_(), float: _FLOAT}
 # No leading zeros: as a number, the code 007 would lose them.
@@ -82,6 +83,8 @@ def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
             fields[field.name] = common_type(fields.get(field.name, pa.null()), field.type)
         grown = len(fields) > max(len(one), len(other), MOST_KEYS)
         return _STRING if grown else _struct(fields)
+    if one.id == other.id and types.is_timestamp(one) and {one.tz, other.tz} == {None, "UTC"}:
+        one, other = pa.timestamp(one.unit), pa.timestamp(other.unit)  # both count from one epoch
     if one.id == other.id or all(types.is_decimal(side) for side in (one, other)):
         with contextlib.suppress(pa.ArrowException):  # Arrow knows the finer unit, or precision
             sides = [pa.schema({"": side}) for side in (one, other)]

@@ -147,12 +147,25 @@ def test_kept_values_of_every_type_are_unaltered(read):
     ("values", "unit"), [([253402300799999999, None, -(2**55)], "us"), ([1, None, 2], "ns")]
 )
 def test_int96_keeps_its_range_and_its_precision(read, values, unit):
-    times = pa.array(values * 100, pa.timestamp(unit))
+    times = pa.array(values * 100, pa.timestamp(unit, "UTC"))
     columns = {"text": ["a"] * 300, "t": times, "in": pa.StructArray.from_arrays([times], ["t"])}
+    columns["map"] = pa.MapArray.from_arrays(range(301), ["k"] * 300, times)
+    columns["list"] = pa.ListArray.from_arrays(range(301), times)
     data = stored(columns, use_deprecated_int96_timestamps=True, store_schema=False)
-    result = read({"a.parquet": data}, keep=("t", "in.t"))
+    result = read({"a.parquet": data}, keep=("t", "in.t", "map", "list"))
+    assert kept_column(result, "map").items.equals(times)
+    assert kept_column(result, "list").flatten().equals(times)
     assert kept_column(result, "t").equals(times)
     assert kept_column(result, "in.t").equals(times)
+
+
+def test_int96_fits_a_column_that_has_no_zone(read):
+    def file(zone, **settings):
+        return stored({"text": ["a"], "t": pa.array([1], pa.timestamp("us", zone))}, **settings)
+
+    old_style = file("UTC", use_deprecated_int96_timestamps=True, store_schema=False)
+    result = read({"a.parquet": file(None), "b.parquet": old_style}, keep=("t",))
+    assert kept_column(result, "t").equals(pa.array([1, 1], pa.timestamp("us")))
 
 
 def test_binary_ids(read):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats import Piece, read_pieces
-from pipeline.formats.records import _join, _without_blanks
+from pipeline.formats.cells import join_texts
 from pipeline.formats.values import printable
 from pipeline.output.export.rows import Rows
 from pipeline.output.inventory import load_ledger
@@ -71,7 +71,7 @@ class Texts:
     def _kept_text(self, batch: pa.RecordBatch) -> pa.Array:
         if not self.kept:
             return pa.nulls(len(batch), pa.string())
-        return _join([_without_blanks(batch[name]) for name in self.kept])
+        return join_texts([batch[name] for name in self.kept])
 
     def _look_up(self, key: tuple[str, str], batch: pa.RecordBatch, row: int) -> str | None:
         query = "SELECT text, unchanged FROM found WHERE source = ? AND id = ?"
