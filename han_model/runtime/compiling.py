@@ -12,6 +12,9 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.types.misc import unliteral
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _CacheFiles(IndexDataCacheFile):
@@ -48,7 +51,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first call, to run without the GIL, and keep the machine code on disk."""
     # Numba's cache watches only the function's own file, but code is inlined from its neighbours.
     function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    dispatcher = numba.njit(function, nogil=True, **_OPTIONS, **options)
     with contextlib.suppress(RuntimeError):  # neither the package nor the home folder is writable
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -59,12 +62,18 @@ def in_place(function: Callable[..., Any]) -> Any:
     return compiled(function, _nrt=False)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """A helper of compiled functions. It may not allocate, which spares it reference counting."""
+def helper(function: Callable[..., Any], **options: Any) -> Any:
+    """For compiled functions only. It may not allocate, which spares it reference counting."""
     # Numba has no public option for `_nrt`, so its version is capped.
-    return numba.njit(
-        function, error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True
-    )
+    dispatcher = numba.njit(function, _nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)
+    # Left alone, Numba would compile it again for each constant that it is called with.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(unliteral, kinds)), named)
+    return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    return helper(function, forceinline=True)
 
 
 @functools.cache

@@ -39,7 +39,7 @@ NON_STARTER = _kind(r"[(\"`{\[:;&#*@)}\]\-,]")
 PUNKT_END = _kind(r"[.?!]")
 
 # Numba makes a float of a signed and an unsigned integer, so table entries are cast.
-_signed: Any = np.int64
+signed: Any = np.int64
 
 
 def every_character() -> str:
@@ -77,7 +77,7 @@ def utf8_arrays(texts: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
 @inlined
 def decode(text: np.ndarray, at: int) -> tuple[int, int]:
     """The code point at byte `at`, and where the next starts."""
-    code = _signed(text[np.uint64(at)])
+    code = signed(text[np.uint64(at)])
     if code < 0x80:
         return code, at + 1
     size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
@@ -112,12 +112,12 @@ def character(text: np.ndarray, at: int, end: int, table: np.ndarray) -> tuple[i
     if at >= end:
         return SPACE, at
     code, following = decode(text, at)
-    return _signed(table[np.uint64(min(code, LOWER_CASE))]), following
+    return signed(table[np.uint64(min(code, LOWER_CASE))]), following
 
 
 @inlined
 def byte(text: np.ndarray, at: int, end: int) -> int:
-    return _signed(text[np.uint64(at)]) if at < end else 0
+    return signed(text[np.uint64(at)]) if at < end else 0
 
 
 @inlined

@@ -89,7 +89,7 @@ def form_tables() -> Forms:
     entries = np.zeros(LOWER_CASE + 1, np.int32)
     for mark in regex.findall(r"\P{Canonical_Combining_Class=0}", everything):
         entries[ord(mark)] = unicodedata.combining(mark) | ATTACHES
-    entries[[ord(second) for _, second in composites]] |= ATTACHES
+    entries[[ord(pair[1]) for pair in composites]] |= ATTACHES
     entries[_VOWEL : _VOWEL + _VOWELS] = entries[_TAIL + 1 : _TAIL + _TAILS] = ATTACHES
 
     spelt = {character: _parts(character) for character in [*composed, *_OWN_FORMS]}

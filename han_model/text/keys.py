@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from han_model.runtime.compiling import compiled, in_place, inlined
-from han_model.text.characters import LOWER_CASE, character, utf8_arrays
+from han_model.text.characters import LOWER_CASE, character, signed, utf8_arrays
 from han_model.text.room import pooled
 from han_model.text.windows import prefetch
 
@@ -87,7 +87,7 @@ def find(table: KeyTable, key: int) -> int:
         for i in range(_BUCKET):  # the mark cancels in its own slot, which leaves the value
             value = min(value, slots[np.uint64(first + i)] ^ mark)
         if value <= limit:
-            return np.int64(value & limit - np.uint64(1))
+            return signed(value & limit - np.uint64(1))
         first = first + _BUCKET & len(slots) - 1
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from han_model.runtime.compiling import in_place, inlined
+from han_model.runtime.compiling import helper, inlined
 from han_model.text.characters import byte, decode, is_alphanumeric
 from han_model.text.keys import EMPTY_KEY, KeyTable, extend, find, key_table, keys_as_written
 
@@ -84,7 +84,7 @@ def _named(text: np.ndarray, at: int, end: int, entities: KeyTable) -> tuple[int
     return 0 if byte(text, at, end) == _EQUALS else find(entities, key), at  # as in "?a&copy=1"
 
 
-@in_place
+@helper
 def _entity(text: np.ndarray, at: int, end: int, entities: KeyTable) -> tuple[int, int]:
     code = AMPERSAND
     while code == AMPERSAND:  # text is often escaped twice, as in "&amp;quot;"
@@ -116,7 +116,7 @@ def _name(text: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return key, at
 
 
-@in_place
+@helper
 def _tag_end(text: np.ndarray, at: int, end: int, markup: Markup, declares: bool) -> int:
     """The end of the tag whose name ends at `at`, or 0.
 
@@ -174,7 +174,7 @@ def _closing_tag(text: np.ndarray, at: int, end: int, markup: Markup, name: int)
     return 0
 
 
-@in_place
+@helper
 def tag(text: np.ndarray, at: int, end: int, markup: Markup) -> tuple[int, int]:
     """The kind and the end of the tag, if it is one, whose "<" ends at byte `at`."""
     first = byte(text, at, end)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from han_model.runtime.compiling import compiled, in_place, inlined
+from han_model.runtime.compiling import compiled, helper, inlined
 from han_model.text.characters import (
     CLOSER,
     DIGIT,
@@ -84,7 +84,7 @@ def _pair_key(first: int, second: int) -> int:
     return extend(extend(first, COLLOCATION), second)
 
 
-@in_place
+@helper
 def _skip(text: np.ndarray, at: int, end: int, table: np.ndarray, kind: int, present: bool) -> int:
     """The end of the run of characters that are, or are not, of a kind."""
     while at < end:
@@ -132,7 +132,7 @@ def _is_number(text: np.ndarray, at: int, end: int, table: np.ndarray) -> bool:
     return at > first
 
 
-@in_place
+@helper
 def _token(text: np.ndarray, start: int, end: int, table: np.ndarray, known: KeyTable) -> _Token:
     first, second = character(text, start, end, table)
     has_stop, alone = text[end - 1] == _DOT, second == end
@@ -187,15 +187,14 @@ def _ends_before(token: _Token, following: _Token, known: KeyTable) -> bool:
     return token.ends
 
 
-@in_place
+@helper
 def sentence_end(
     text: np.ndarray, chunk: int, end: int, table: np.ndarray, known: KeyTable
 ) -> tuple[int, int]:
     """Where a sentence ends in the chunk that starts at this byte (or -1), and the chunk's end."""
-    space, gap, closer = np.int64(SPACE), np.int64(SPACE | UNSPACED), np.int64(CLOSER)
-    yes, no = np.bool_(True), np.bool_(False)  # as literals, each would compile `_skip` again
-    chunk_end = _skip(text, chunk, end, table, gap, no)
-    next_chunk = _skip(text, chunk_end, end, table, space, yes)
+    gap = SPACE | UNSPACED
+    chunk_end = _skip(text, chunk, end, table, gap, False)
+    next_chunk = _skip(text, chunk_end, end, table, SPACE, True)
 
     # Only a chunk's last candidate counts. It is judged with the character or chunk after it.
     cut = chunk_end
@@ -208,7 +207,7 @@ def sentence_end(
         return -1, chunk_end
     if cut == chunk_end:
         second = character(text, next_chunk, end, table)[1]
-        rest, context_end = next_chunk, _skip(text, second, end, table, gap, no)
+        rest, context_end = next_chunk, _skip(text, second, end, table, gap, False)
     else:
         rest, context_end = cut, character(text, cut, end, table)[1]
 
@@ -218,7 +217,7 @@ def sentence_end(
         following = _token(text, at, token_end, table, known)
         if _ends_before(token, following, known):
             # Closing quotes and brackets that stand by themselves belong to the sentence.
-            closed = _skip(text, rest, end, table, closer, yes)
+            closed = _skip(text, rest, end, table, CLOSER, True)
             stand_alone = (
                 character(text, closed, end, table)[0] & SPACE
                 or byte(text, closed, end) == byte(text, closed + 1, end) == _HYPHEN

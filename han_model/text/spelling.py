@@ -9,7 +9,7 @@ import hashlib
 import numpy as np
 
 from han_model.runtime.compiling import compiled, inlined
-from han_model.text.characters import LETTER, LOWER_CASE, character
+from han_model.text.characters import LETTER, LOWER_CASE, character, signed
 from han_model.text.keys import KeyTable, expect, find, key_table
 from han_model.text.room import pooled
 
@@ -69,7 +69,7 @@ def _commonest(index: KeyTable, keys: np.ndarray, count: int) -> int:
     best = np.uint64(-1)  # ids run from the commonest word, and 0, which is none, wraps round
     for i in range(count):
         best = min(best, np.uint64(find(index, keys[i]) - 1))
-    return np.int64(best) + 1
+    return signed(best) + 1
 
 
 @inlined

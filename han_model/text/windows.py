@@ -3,6 +3,7 @@
 These are generic LLVM operations, which LLVM lowers for whichever processor it compiles for.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -68,7 +69,7 @@ def doubled(_: Any, text: Any, at: Any) -> Any:
 @intrinsic
 def eight_bytes(_: Any, text: Any, at: Any) -> Any:
     """As one number, with the first in its lowest bits."""
-    return types.int64(text, types.int64), lambda *call: _load(*call, _INT64)
+    return types.int64(text, types.int64), functools.partial(_load, kind=_INT64)
 
 
 def _counter(count: Callable[[Any, Any], Any]) -> Any:
