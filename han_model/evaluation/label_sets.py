@@ -12,7 +12,7 @@ Labels = list[Label | None]
 
 # Any of these may be a class among other names, but not among numbers, booleans or lists.
 _PERHAPS_MISSING = {"NA", "nan", "None", "null", "NULL"}
-_SEPARATOR = re.compile("[,;|]")
+SEPARATOR = re.compile("[,;|]")
 
 
 def read_labels(
@@ -136,8 +136,8 @@ def _with_joined_names(labels: Labels, classes: Sequence[str], task: str | None)
     joined = {
         name: parts
         for name in sorted(set(map(_plain_name, labels)) - set(classes))
-        if len(parts := [part for part in _SEPARATOR.split(name) if part.strip()]) > 1
-        and names.issuperset(map(canonical, parts))
+        if len(parts := [part for part in SEPARATOR.split(name) if part.strip()]) > 1
+        and (task == "multi_label" or names.issuperset(map(canonical, parts)))
     }
     if task == "multi_label" or any(label and label.is_several for label in labels):
         return _as_lists(labels, joined)
@@ -162,6 +162,8 @@ def _respelt(labels: Labels, classes: Sequence[str]) -> Labels:
         for key, names in spellings.items()
         for name in names
     } | {name: name for name in classes}
+    if all(name == spelling for name, spelling in chosen.items()):
+        return labels
     return [
         label and label._replace(shares={chosen[name]: n for name, n in label.shares.items()})
         for label in labels

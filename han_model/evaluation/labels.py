@@ -22,10 +22,11 @@ _WHOLE_NUMBER = re.compile(r"(?:\+|-(?=0(?:\.0*)?$))?(-?(?:0|[1-9][0-9]*))(?:\.0
 
 # How Python, NumPy and R print a collection, and each value in it.
 _COLLECTION = re.compile(
-    r"(?:array\(|tensor\()?\[(.*)\](?:,\s*dtype=[^()]*)?\)?|c\((.*)\)|\(.*\)|\{.*\}"
+    r"(?:array\(|tensor\()?\[(.*)\](?:,\s*dtype=[^()]*)?\)?|c\((.*)\)|\(.*\)|\{(.*)\}"
     r"|set\(\)|character\(0\)",
     re.DOTALL,
 )
+_BARE_MARKS = re.compile(r"[01](?:(?:[,;|] ?| )[01]){2,}")  # two could be a decimal comma
 _LITERAL = r"""u?'(?:[^'\\]|\\.)*+'|u?"(?:[^"\\]|\\.)*+"|[-+]?[0-9.]++(?:e[-+]?[0-9]+)?"""
 _PRINTED_VALUE = re.compile(
     rf"(?:np\.\w+\((?P<wrapped>{_LITERAL})\)|(?P<bare>{_LITERAL})|(?:np\.)?(?P<truth>True|False)_?)"
@@ -130,16 +131,18 @@ def _name(item: object) -> str:
 
 def _decode(text: str) -> Any:
     """A list or a dict, or else the text itself, since `[deleted]` and `(0, 5]` are names."""
+    if _BARE_MARKS.fullmatch(text):
+        return [int(mark) for mark in text if mark in "01"]
     if not (whole := _COLLECTION.fullmatch(text)):
         return text
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text)
-    brackets = text if text[0] in "({" else f"[{''.join(whole.groups(''))}]"
-    source = _PRINTED_VALUE.sub(_as_literal, brackets)
-    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        value = ast.literal_eval(source)
-        if isinstance(value, list | tuple | set | dict):
-            return value if isinstance(value, dict) else list(value)
+    # Braces are tried as a list first, since a set would lose the order of PostgreSQL's {0,1,0}.
+    for source in [text] if text[0] == "(" else [f"[{''.join(whole.groups(''))}]", text]:
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            value = ast.literal_eval(_PRINTED_VALUE.sub(_as_literal, source))
+            if isinstance(value, list | tuple | dict):
+                return value if isinstance(value, dict) else list(value)
     return text
 
 

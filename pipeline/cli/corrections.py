@@ -1,7 +1,8 @@
-"""Where several labelled files have the same document, the later file's label stands."""
+"""Corrections: labels that a person has typed, and which of a document's labels stands."""
 
 import functools
 import itertools
+import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -10,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from han_model.evaluation.label_sets import agree
-from han_model.evaluation.labels import parse_label
+from han_model.evaluation.label_sets import SEPARATOR, agree
+from han_model.evaluation.labels import Form, canonical, number_in, parse_label
+from pipeline.output.export.sheet import SEVERAL
 
 _CHARACTERS_COMPARED = 16_000  # an Excel cell holds more, so a text that was cut still matches
 _ROW = np.dtype([(name, "u8") for name in ("text", "file", "number", "id", "label")])
@@ -24,6 +26,44 @@ class Origin(NamedTuple):
     file: int
     argument: int  # the path or pattern that led to it
     is_sheet: bool
+
+
+class Spellings:
+    """The names of the classes in the other files, for mending and checking what was typed."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._typed: dict[str, bool] = {}  # whether each is among them
+
+    def learn(self, labels: Iterable[str | None]) -> None:
+        for label in filter(None, map(parse_label, dict.fromkeys(labels))):
+            self._names |= {_folded(name): name for name in label.shares}
+
+    def mend(self, cell: str | None) -> str | None:
+        """Letter case is forgiven. None for a cell that was not filled in."""
+        if not (label := parse_label(cell)):
+            return None
+        if label.form is not Form.NAME:
+            return cell
+        (whole,) = label.shares
+        parts = [_folded(part) for part in SEPARATOR.split(whole) if part.strip()]
+        if _folded(whole) in self._names or not self._names.keys() >= set(parts):
+            parts = [_folded(whole)]
+        self._typed[whole] = known = self._names.keys() >= set(parts)
+        return SEVERAL.join(self._names[part] for part in parts) if known and parts else whole
+
+    def strangers(self) -> list[str]:
+        """Likely slips, unless no name is known: labels by position have none."""
+        new = [name for name, known in self._typed.items() if not known]
+        return (
+            [name for name in new if math.isnan(number_in(name))]
+            if any(self._typed.values())
+            else []
+        )
+
+
+def _folded(name: str) -> str:
+    return canonical(name).casefold()
 
 
 def replaced_rows(
@@ -44,16 +84,20 @@ def replaced_rows(
     replaced, conflicts = [], 0
     for _, group in itertools.groupby(_tuples(rows), lambda row: row[0]):
         copies = list(group)
-        latest = {id: (file, label) for _, file, _, id, label in copies if id != _NO_ID}
+        latest = {
+            id: (file, number, label) for _, file, number, id, label in copies if id != _NO_ID
+        }
         _, last_file, _, last_id, last_label = copies[-1]
         last = by_file[last_file]
         for _, file, number, id, label in copies:
-            later_file, later_label = latest.get(id, (file, label))
+            later_file, later_number, later_label = latest.get(id, (file, number, label))
+            # The errors of two models can list a document twice.
+            repeated = file < later_file or (by_file[file].is_sheet and number < later_number)
             corrects = last.is_sheet or (
                 last.argument > by_file[file].argument and _NO_ID in (id, last_id)
             )
             conflict = file < last_file and corrects and differ(label, last_label)
-            if conflict or file < later_file:
+            if conflict or repeated:
                 replaced.append(number)
                 conflicts += conflict or differ(label, later_label)
     return np.array(sorted(replaced), np.int64), conflicts

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from han_model.errors import UsageError
 from han_model.evaluation.labels import join_columns
-from pipeline.cli.corrections import Origin, replaced_rows
+from pipeline.cli.corrections import Origin, Spellings, replaced_rows
 from pipeline.formats import ReadOptions, Records
 from pipeline.formats.values import printable
 from pipeline.output.export import sheet
@@ -38,6 +38,7 @@ class LabelledFiles:
         self._labelled: list[tuple[Listing, ReadOptions]] = []
         self._origins: dict[str, Origin] = {}
         self._filled: dict[str, Counter[bool]] = {}  # the rows of each review sheet
+        self._spellings = Spellings()
         if inputs:
             keep = tuple(f"{field}:string" for field in fields)
             self._list(as_paths(inputs), replace(options, keep=keep, as_labels=True), fields)
@@ -77,6 +78,8 @@ class LabelledFiles:
         for source, rows in self._filled.items():
             name = source.rpartition("/")[2]
             yield f"Review sheet {name}: {rows[True]:,} of {rows.total():,} rows filled in"
+        if strangers := self._spellings.strangers():
+            yield f"Labels that only a review sheet has, perhaps mistyped: {strangers[:10]}"
         if reasons := [f"{reason} {count:,}" for reason, count in self.rejected.most_common()]:
             yield f"Records left out: {', '.join(reasons)}"
         if self.conflicts:
@@ -119,23 +122,29 @@ class LabelledFiles:
                 self.rows += len(records.documents) + len(records.rejects)
                 if len(records.documents):
                     from_sheet = options.keep and not options.as_labels
-                    yield self._of_sheet(records) if from_sheet else _with_labels(records)
+                    yield self._of_sheet(records) if from_sheet else self._of_file(records)
+
+    def _of_file(self, records: Records) -> tuple[pa.RecordBatch, _Labels]:
+        labels = _labels_in(records)
+        if len(self._labelled) > 1:  # then sheets follow
+            self._spellings.learn(labels)
+        return records.documents, labels
 
     def _of_sheet(self, records: Records) -> tuple[pa.RecordBatch, _Labels]:
         ids, sources, texts = records.documents.columns
         cells = sheet.unescape(records.kept[sheet.CORRECT]).to_pylist()
-        labels = [(cell or "").strip() or None for cell in cells]
+        labels = list(map(self._spellings.mend, cells))
         self._filled.setdefault(sources[0].as_py(), Counter()).update(map(bool, labels))
         columns = [sheet.unescape(ids), sources, sheet.unescape(texts)]
         return pa.record_batch(columns, schema=records.documents.schema), labels
 
 
-def _with_labels(records: Records) -> tuple[pa.RecordBatch, _Labels]:
+def _labels_in(records: Records) -> _Labels:
     columns = [column.to_pylist() for column in records.kept.values()]
     if len(columns) < 2:
-        return records.documents, columns[0] if columns else [None] * len(records.documents)
+        return columns[0] if columns else [None] * len(records.documents)
     join = functools.cache(lambda *row: join_columns(dict(zip(records.kept, row, strict=True))))
-    return records.documents, list(map(join, *columns))
+    return list(map(join, *columns))
 
 
 def read_whole(files: Listing, options: ReadOptions) -> Iterator[Records]:

@@ -118,6 +118,18 @@ def test_a_sheet_survives_a_spreadsheet_of_another_locale(tmp_path):
     assert read(path)[0] == [("=dull", "bad"), ("Odd", None)]
 
 
+def test_what_was_typed_is_spelt_as_in_the_other_files(tmp_path):
+    names = ["sport", "True", "Home, Garden", "food"]
+    first = write_jsonl(tmp_path / "a.jsonl", [{"text": "A.", "label": name} for name in names])
+    typed = ["Sport ", "TRUE", "home, garden", "Food,SPORT", "sprot"]
+    rows = [
+        {"text": "B.", "label": "guess", "runner_up": "x", "correct_label": one} for one in typed
+    ]
+    pairs, files = read(first, write_jsonl(tmp_path / "b.jsonl", rows))
+    assert [label for _, label in pairs[4:]] == [*names[:3], "food; sport", "sprot"]
+    assert "Labels that only a review sheet has, perhaps mistyped: ['sprot']" in files.notes()
+
+
 def test_a_column_that_only_has_a_sheets_name_is_not_the_label(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [{"text": "A.", "label": "x", "correct_label": "y"}])
     assert read(path)[0] == [("A.", "x")]

@@ -73,7 +73,7 @@ def test_kept_columns_come_back_with_their_types(label, export):
     assert pq.read_table("a.parquet", columns=kept.schema.names).equals(kept)
     first, second = export("a.jsonl")
     assert [first[name] for name in kept.schema.names] == [
-        *(2**64 - 1, 1, 1.0, 1.1, 1, "1970-01-01T01:00:00.000000001+0100", "9999-12-31", "/wA="),
+        *(2**64 - 1, 1, 1.0, 1.1, 1, "1970-01-01T01:00:00.000000001+01:00", "9999-12-31", "/wA="),
         *({"k": 1}, {"a": [1, None], "b": "é"}, "mine"),
     ]
     assert (type(first["share"]), second["share"], second["meta"]) == (float, None, None)
@@ -115,6 +115,7 @@ def test_nothing_becomes_a_formula_and_ids_stay_as_written(label, export):
     rows = export("a.csv")
     assert Path("a.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     assert {row["id"] for row in rows} == AWKWARD.keys() - {"=id"} | {"'=id"}
+    assert "Excel would alter ids such as 007" in export.printed
     assert {row["'=x"] for row in rows} == {"-1"}
     assert not any(row["text"].lstrip().startswith(("=", "+", "@")) for row in rows)
 

@@ -65,6 +65,8 @@ def test_a_name_in_brackets_stays_a_name(name):
         lambda row: str(np.array(row, float)),
         lambda row: str(np.array(row, bool)),
         lambda row: repr(tuple(row)),
+        lambda row: " ".join(map(str, row)),
+        lambda row: "{" + ",".join(map(str, row)) + "}",
         lambda row: repr(list(np.array(row))),
         lambda row: json.dumps(list(map(str, row))),
     ],
@@ -104,7 +106,8 @@ def test_an_ambiguous_form_says_so(labels, classes, cause):
         read(labels, classes)
 
 
-def test_names_with_separators_can_stay_classes():
+def test_the_task_says_whether_names_with_separators_are_classes():
+    assert read(["a|b", "c"], task="multi_label") == (["a+b", "c"], True)
     assert read(names := ["a|b", "b|c", "a", "b", "c"], task="classify") == (names, False)
     assert read(names := ["Home, Garden", "Home", "Garden", "Food, Drink"]) == (names, False)
 

@@ -50,7 +50,8 @@ def as_json(values: pa.Array) -> pa.Array:
     elif types.is_integer(kind) or types.is_decimal(kind) or types.is_boolean(kind):
         text = as_text(values)
     elif types.is_timestamp(kind):
-        text = _quoted(pc.replace_substring(as_text(values), " ", "T"))
+        text = pc.replace_substring(as_text(values), " ", "T")
+        text = _quoted(pc.replace_substring_regex(text, r"([-+]\d\d)(\d\d)$", r"\1:\2"))  # RFC 3339
     else:
         text = _quoted(as_text(values))
     return text.fill_null("null")

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from han_model.display.words import describe_words
-from pipeline.output.export.sheet import CORRECT, PREDICTED, SEVERAL
+from pipeline.output.export.sheet import CORRECT, PREDICTED, RUNNER_UP, SEVERAL
 
 Cells = dict[str, pa.Array]
 # The columns of a model that these functions read, where it has them.
@@ -27,9 +27,9 @@ def model_cells(model: Mapping[str, pa.Array], texts: pa.Array | None) -> Cells:
         next((one for one in scores if one["label"] not in labels), {}) if confidence else {}
         for scores, labels, confidence in ranked
     ]
-    cells["runner_up"] = _strings([one.get("label") for one in runners_up])
+    cells[RUNNER_UP] = _strings([one.get("label") for one in runners_up])
     shares = [one.get("score") for one in runners_up]
-    cells["runner_up_confidence"] = pa.array(shares, pa.float32())
+    cells[f"{RUNNER_UP}_confidence"] = pa.array(shares, pa.float32())
     if "top_words" in model:
         shown = [None] * len(given) if texts is None else texts.to_pylist()
         words, sentences = (model[name].to_pylist() for name in ("top_words", "top_sentences"))

@@ -13,7 +13,7 @@ from pipeline.storage import open_file, state_of
 from pipeline.storage.store import Present, StoreFault
 
 # The guess is not called `label`, so that no reader can take it for one.
-PREDICTED, CORRECT = "predicted_label", "correct_label"
+PREDICTED, CORRECT, RUNNER_UP = "predicted_label", "correct_label", "runner_up"
 SEVERAL = "; "  # between the labels in a cell
 
 # A spreadsheet runs a cell that starts so, unless it is a plain number. Apostrophes that are there
@@ -43,10 +43,11 @@ def is_sheet(piece: Piece, options: ReadOptions, label_fields: Collection[str] =
     except (UsageError, *UNREADABLE):  # whoever reads it will say what is wrong
         return False
     fields = sample.fields if sample else []
-    own = any(match(name, fields) for name in label_fields)
-    return bool(match("text", fields) and match(CORRECT, fields)) and (
-        bool(match(PREDICTED, fields)) or not own
-    )
+
+    def has(*names: str) -> bool:
+        return any(match(name, fields) for name in names)
+
+    return has("text") and has(CORRECT) and (has(PREDICTED, RUNNER_UP) or not has(*label_fields))
 
 
 def filled_rows(path: str) -> int:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from isal import igzip
 
@@ -32,6 +33,7 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
     "xz": lambda file: lzma.LZMAFile(file, "wb"),  # noqa: SIM115
 }
 _ROW_GROUP_BYTES = 64 << 20
+_ALTERED_BY_EXCEL = r"^(0\d+|\d{12,}|\d+[eE]\d+|\d+\.\d*0|\d{1,4}[-/]\d{1,2})$"
 
 
 class Target:
@@ -75,7 +77,8 @@ class Target:
             elif self.format == "parquet":
                 _write_parquet(file, schema, counted())
             elif self.for_people:
-                _write_delimited(file, schema, counted(), "," if self.format == "csv" else "\t")
+                separator = "," if self.format == "csv" else "\t"
+                self.notes += _write_delimited(file, schema, counted(), separator)
             else:
                 for batch in counted():
                     lines = joined(as_json(batch.to_struct_array()), "\n")
@@ -119,7 +122,11 @@ def _write_parquet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
             writer.write_table(pa.Table.from_batches(held))
 
 
-def _write_delimited(file: BinaryIO, schema: pa.Schema, batches: Batches, separator: str) -> None:
+def _write_delimited(
+    file: BinaryIO, schema: pa.Schema, batches: Batches, separator: str
+) -> list[str]:
+    """Returns notes for the user."""
+
     def write(columns: Iterable[pa.Array]) -> None:
         cells = [sheet.escape(as_text(column)).fill_null("").to_pylist() for column in columns]
         # Quoted, a text's semicolon starts no new cell where Excel takes that for the separator.
@@ -129,5 +136,13 @@ def _write_delimited(file: BinaryIO, schema: pa.Schema, batches: Batches, separa
 
     file.write(codecs.BOM_UTF8)  # without it, Excel garbles accents
     write(pa.array([name]) for name in schema.names)
+    fragile: list[str] = []
     for batch in batches:
         write(batch.columns)
+        if not fragile:
+            ids = batch["id"]
+            fragile = ids.filter(pc.match_substring_regex(ids, _ALTERED_BY_EXCEL))[:1].to_pylist()
+    return [
+        f"Excel would alter ids such as {id} on opening this: for Excel, write .xlsx"
+        for id in fragile
+    ]
