@@ -162,3 +162,8 @@ def _show(scores: dict[str, Any], multi_label: bool) -> None:
             f"{found['sampled']:,} sampled documents that have a label and 6 to 200 sentences"
         )
         print_table(found["rankings"])
+        print(
+            f"\nEach ranking's top two words deleted, in the {found['words']['documents']:,} "
+            "that have a label and 4 to 60 words"
+        )
+        print_table(found["words"]["rankings"])

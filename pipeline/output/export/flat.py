@@ -9,8 +9,9 @@ from han_model.display.words import describe_words
 from pipeline.output.export.sheet import CORRECT, PREDICTED, RUNNER_UP, SEVERAL
 
 Cells = dict[str, pa.Array]
+_QUOTED = ("top_sentences", "opposing_sentences")
 # The columns of a model that these functions read, where it has them.
-USED = ("label", "confidence", "score", "labels", "scores", "top_words", "top_sentences")
+USED = ("label", "confidence", "score", "labels", "scores", "top_words", *_QUOTED)
 
 
 def model_cells(model: Mapping[str, pa.Array], texts: pa.Array | None) -> Cells:
@@ -32,9 +33,9 @@ def model_cells(model: Mapping[str, pa.Array], texts: pa.Array | None) -> Cells:
     cells[f"{RUNNER_UP}_confidence"] = pa.array(shares, pa.float32())
     if "top_words" in model:
         shown = [None] * len(given) if texts is None else texts.to_pylist()
-        words, sentences = (model[name].to_pylist() for name in ("top_words", "top_sentences"))
-        rows = zip(words, sentences, shown, strict=True)
-        cells["reasons"] = _strings([_reasons(*row, "score" in model) for row in rows])
+        quoted = [model[name].to_pylist() for name in _QUOTED if name in model]
+        rows = zip(shown, model["top_words"].to_pylist(), *quoted, strict=True)
+        cells["reasons"] = _strings([_reasons("score" in model, *row) for row in rows])
     return cells
 
 
@@ -46,15 +47,15 @@ def sheet_cells(ids: pa.Array, texts: pa.Array, model: Mapping[str, pa.Array]) -
     return {"id": ids, "text": texts, **guess, **cells}
 
 
-def _reasons(words: Any, sentences: Any, text: str | None, scored: bool) -> str:
+def _reasons(scored: bool, text: str | None, words: Any, *quoted: Any) -> str:
     """The decisive words, and a line for each sentence that is not simply the whole text."""
     lines = [describe_words(words, scored)]
-    for sentence in sentences or ():
+    for sentence in (one for sentences in quoted for one in sentences or ()):
         if text is None or sentence["text"] != text.strip():
             whose = f"{sentence['label']}: " if sentence.get("label") else ""
             quote = " ".join(sentence["text"].split())
             lines.append(f"{whose}“{quote}” ({sentence['contribution']:+.2f})")
-    return "\n".join(filter(None, lines))
+    return "\n".join(filter(None, dict.fromkeys(lines)))
 
 
 def _strings(values: list[Any]) -> pa.Array:
