@@ -46,6 +46,11 @@ def agree(one: str, other: str) -> bool:
     return first == second
 
 
+def absence_of(name: str) -> str:
+    """The other class of a yes-or-no model."""
+    return f"not {name}"
+
+
 def _plain_name(label: Label | None) -> str:
     return next(iter(label.shares)) if label and label.form is Form.NAME else ""
 
@@ -83,18 +88,19 @@ def _positions(labels: Labels, classes: Sequence[str]) -> list[str] | None:
     """The class at each position, if the lists are vectors: multi-hot, one-hot or probabilities."""
     lists = [label.items for label in labels if label and label.form is Form.LIST and label.items]
     vectors = [_numbers(items) for items in lists]
-    if not lists or any(math.isnan(value) for vector in vectors for value in vector):
+    if not lists:
         return None
     values, lengths = {value for one in vectors for value in one}, set(map(len, vectors))
-    repeating = sum(len(set(vector)) < len(vector) for vector in vectors)
+    repeating = sum(len(set(one)) < len(one) and not math.isnan(sum(one)) for one in vectors)
     quoted = any(isinstance(item, str) for items in lists for item in items)
     in_range, length = all(0 <= value <= 1 for value in values), max(lengths)
     if length == 1 or (quoted and not repeating):
         return None
     if not in_range and len(lengths) == 1 and length > 2 and 2 * repeating > len(vectors):
+        odd = next(one for one in lists if not all(0 <= value <= 1 for value in _numbers(one)))
         raise UsageError(
-            f"lists such as {list(lists[0])[:10]} repeat numbers, so they are not lists of "
-            "classes, and a number for each class must be from 0 to 1"
+            "the labels seem to have a number for each class, and those must be from 0 to 1, "
+            f"but one is {list(odd)[:10]}"
         )
     if not in_range:
         return None
@@ -175,7 +181,7 @@ def _as_yes_or_no(labels: Labels, known: set[str]) -> Labels:
     named = _names([label for label in labels if not _plain_name(label)])
     if len(named) != 1:
         return labels
-    no = f"not {(yes := named.pop())}"
+    no = absence_of(yes := named.pop())
     if (known and no not in known) or _names(labels) - {yes, no}:
         return labels
     shares = [label.shares.get(yes, 0.0) if label else 1.0 for label in labels]

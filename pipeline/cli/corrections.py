@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from han_model.evaluation.label_sets import SEPARATOR, agree
+from han_model.evaluation.label_sets import SEPARATOR, absence_of, agree
 from han_model.evaluation.labels import Form, canonical, number_in, parse_label
 from pipeline.output.export.sheet import SEVERAL
 
@@ -37,7 +37,10 @@ class Spellings:
 
     def learn(self, labels: Iterable[str | None]) -> None:
         for label in filter(None, map(parse_label, dict.fromkeys(labels))):
-            self._names |= {_folded(name): name for name in label.shares}
+            names = list(label.shares)
+            if label.form is not Form.NAME and len(names) == 1:  # perhaps a yes or no
+                names.append(absence_of(names[0]))
+            self._names |= {_folded(name): name for name in names}
 
     def mend(self, cell: str | None) -> str | None:
         """Letter case is forgiven. None for a cell that was not filled in."""
@@ -54,12 +57,10 @@ class Spellings:
 
     def strangers(self) -> list[str]:
         """Likely slips, unless no name is known: labels by position have none."""
-        new = [name for name, known in self._typed.items() if not known]
-        return (
-            [name for name in new if math.isnan(number_in(name))]
-            if any(self._typed.values())
-            else []
-        )
+        if not any(self._typed.values()):
+            return []
+        new = (name for name, known in self._typed.items() if not known)
+        return [name for name in new if math.isnan(number_in(name))]
 
 
 def _folded(name: str) -> str:

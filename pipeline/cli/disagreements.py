@@ -34,7 +34,7 @@ def write_disagreements(
 
 def _table(examples: LabelledFiles, classifier: Classifier, judgement: Judgement) -> pa.Table:
     numbers = np.array([one.document for one in judgement.disagreements], np.int64)
-    rising, first, batches = np.sort(numbers), 0, []
+    rising, first, batches = np.sort(numbers), 0, list[pa.RecordBatch]()
     for documents, _ in examples.documents():
         rows = rising[slice(*rising.searchsorted([first, first + len(documents)]))] - first
         first += len(documents)

@@ -96,6 +96,7 @@ def test_lists_of_class_numbers_are_not_vectors():
         (["[0]", "[0, 1]", "[1]"], None, "ambiguous: lists of only 0 and 1 in differing lengths"),
         (["[0, 1]", "[]"], None, "differing lengths"),
         (["[0, 1, 0]", "[1, 0, 0, 0]"], None, "differing lengths"),
+        (["[1, 0, 0]", "[0, 1, 1]", "[NaN, 1, 1]"], None, "but one is .nan, 1, 1"),
         (["[1, -1, -1]", "[-1, 1, 1]"], None, "must be from 0 to 1"),
         (["[0, 1, 0]", "[1, 0, 0]"], ["a", "b"], "lists of 3 numbers.* 2 classes"),
         (["a|b", "b|c", "a", "b", "c"], None, "ambiguous: 'a|b' may be one class"),

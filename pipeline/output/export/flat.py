@@ -24,7 +24,7 @@ def model_cells(model: Mapping[str, pa.Array], texts: pa.Array | None) -> Cells:
         given = [one + more for one, more in zip(given, several, strict=True)]
     # Without a known word, a text has the confidence 0 and its scores mean nothing.
     ranked = zip(model["scores"].to_pylist(), given, model["confidence"].to_pylist(), strict=True)
-    runners_up = [
+    runners_up: list[dict[str, Any]] = [
         next((one for one in scores if one["label"] not in labels), {}) if confidence else {}
         for scores, labels, confidence in ranked
     ]
