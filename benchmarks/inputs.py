@@ -1,13 +1,20 @@
-"""Tokens a second on one core, through each interface and on inputs of other shapes."""
+"""Tokens a second on one core, through each interface and on inputs of other shapes.
+
+With --readers: each format's reader alone, its rate by CPU time and its peak memory.
+"""
 
 import argparse
 import contextlib
 import csv
 import functools
 import io
+import json
 import logging
+import re
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -32,12 +39,49 @@ def _jsonl(suffix: str = "") -> Writer:
     return lambda path, rows: write_rows(path.with_suffix(f".jsonl{suffix}"), rows)
 
 
-def _csv(path: Path, rows: list[Row]) -> Path:
+def _csv(path: Path, rows: list[Row], **dialect: Any) -> Path:
     with path.with_suffix(".csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
+        writer = csv.DictWriter(file, list(rows[0]), **dialect)
         writer.writeheader()
         writer.writerows(rows)
     return path.with_suffix(".csv")
+
+
+_escaped_csv = functools.partial(_csv, doublequote=False, escapechar="\\", quoting=csv.QUOTE_ALL)
+
+
+def _json_array(path: Path, rows: list[Row]) -> Path:
+    with path.with_suffix(".json").open("w") as file:
+        json.dump(rows, file, indent=2, ensure_ascii=False)
+    return path.with_suffix(".json")
+
+
+def _chat(path: Path, rows: list[Row]) -> Path:
+    turns = (
+        [{"role": "user", "content": one} for one in row["text"].split("<br /><br />")]
+        for row in rows
+    )
+    return write_rows(path.with_suffix(".jsonl"), ({"messages": one} for one in turns))
+
+
+def _fasttext(path: Path, rows: list[Row]) -> Path:
+    with path.with_suffix(".train").open("w") as file:
+        file.writelines(
+            f"__label__{row['label']} {' '.join(row['text'].split())}\n" for row in rows
+        )
+    return path.with_suffix(".train")
+
+
+def _workbook(path: Path, rows: list[Row]) -> Path:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path.with_suffix(".xlsx")) as book:  # shared strings, as Excel writes
+        sheet = book.add_worksheet()
+        for number, cells in enumerate([rows[0].keys(), *(row.values() for row in rows)]):
+            for column, cell in enumerate(cells):
+                # Equal texts would be stored once.
+                sheet.write_string(number, column, f"{cell} {number}" if number else cell)
+    return path.with_suffix(".xlsx")
 
 
 def _parquet(path: Path, rows: list[Row], unused: int = 0) -> Path:
@@ -123,6 +167,10 @@ def _cases(call: argparse.Namespace, folder: Path) -> Iterator[tuple[str, list[R
     yield "one gzip file", reviews, _jsonl(".gz"), label
     yield "zstd", reviews, _jsonl(".zst"), label
     yield "CSV", reviews, _csv, label
+    yield "CSV with backslash escapes", reviews, _escaped_csv, label
+    yield "a JSON array", reviews, _json_array, label
+    yield "chats", reviews, _chat, _label("--text_field", "messages.content")
+    yield ".xlsx", reviews, _workbook, label
     yield "Parquet", reviews, _parquet, label
     yield "Parquet with 100 unused columns", reviews, functools.partial(_parquet, unused=100), label
     yield "1% bad records", reviews, _with_bad_records, label
@@ -134,6 +182,7 @@ def _cases(call: argparse.Namespace, folder: Path) -> Iterator[tuple[str, list[R
     for path in map(Path, call.others):
         yield path.parent.name, read_rows(path), jsonl, label
     yield "`--keep text --keep label`", reviews, jsonl, _label("--keep", "text", "--keep", "label")
+    yield "`--keep_all`", reviews, jsonl, _label("--keep_all")
     yield "`--attention none`", reviews, jsonl, _label("--attention", "none")
     yield "`--attention full`", reviews, jsonl, _label("--attention", "full")
     yield "a model of 90 labels", reviews, jsonl, _label(model=_reshaped(folder / "labels", 90))
@@ -169,6 +218,45 @@ def _measure(call: argparse.Namespace) -> None:
             row(name, f"{rate:,.0f}", f"{rate * tokens / 1e6:.2f}", f"{rate * tokens / first:.0%}")
 
 
+def _read(corpus: Path, warm_up: Path, settings: dict[str, Any]) -> tuple[float, float, float]:
+    """Megabytes of text, CPU seconds, and the megabytes that reading adds to the peak."""
+    from pipeline.formats import ReadOptions
+    from pipeline.planning.listing import list_inputs
+
+    def read(path: Path) -> int:
+        options = ReadOptions(**settings)
+        return sum(one.documents["text"].nbytes for one in list_inputs(path, options).read(options))
+
+    def peak() -> int:
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+    read(warm_up)
+    before, start = peak(), time.process_time()
+    return read(corpus) / 1e6, time.process_time() - start, (peak() - before) / 1e6
+
+
+def _measure_readers(call: argparse.Namespace) -> None:
+    cases: list[tuple[str, Writer, dict[str, Any]]] = [
+        ("JSON Lines", _jsonl(), {}),
+        ("JSON Lines, `--keep_all`", _jsonl(), {"keep_all": True}),
+        ("a JSON array", _json_array, {}),
+        ("chats", _chat, {"text_fields": ("messages.content",)}),
+        ("CSV", _csv, {}),
+        ("CSV with backslash escapes", _escaped_csv, {}),
+        ("Parquet", _parquet, {}),
+        ("fastText", _fasttext, {"keep": ("label",), "as_labels": True}),
+        (".xlsx", _workbook, {}),
+    ]
+    rows = list(repeated(read_rows(call.reviews), call.readers))
+    row = table("", "MB of text", "MB a second", "MB added to the peak")
+    for name, write, settings in cases:
+        if not call.only or any(part in name for part in call.only):
+            with scratch() as folder:
+                files = write(folder / "many", rows), write(folder / "few", rows[:10])
+                size, seconds, added = on_cores(1, _read, *files, settings)
+            row(name, f"{size:.0f}", f"{size / seconds:.0f}", f"{added:.0f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reviews", help="JSON Lines with text, and the labels neg and pos")
@@ -176,8 +264,13 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=6_700_000)
     parser.add_argument("--files", type=int, default=100_000)
     parser.add_argument("--only", nargs="+", help="parts of the names of the cases to run")
+    parser.add_argument("--readers", type=int, metavar="DOCUMENTS", help="time only the readers")
+    call = parser.parse_args()
     print(f"One core of {hardware()}")
-    on_cores(1, _measure, parser.parse_args())
+    if call.readers:
+        _measure_readers(call)
+    else:
+        on_cores(1, _measure, call)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from pipeline.formats.rejects import Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Stream
 
 _NO_SEPARATOR = 256
+_TELLING_ROWS = 20  # so many quoted texts show a habit
 _MISSING = pa.array([b"NA", b"NULL", b"\\N"])  # from R, and from databases
 
 
@@ -120,8 +121,12 @@ class _Table:
 
     def add(self, data: bytes, position: int, records: np.ndarray, fields: np.ndarray) -> None:
         good, rows = records[:, 2] == self._width, ~self._repeated_headers(data, records, fields)
+        if not good[rows].all():
+            good &= ~self._fragments(records, fields)
         for start, end, count, _ in records[rows & ~good].tolist():
             detail = f"{count} fields, where the header has {self._width}"
+            if count == self._width:
+                detail = "the rest of a text whose quotes are broken"
             if count == self._splitter.BAD_QUOTE:
                 detail = "a stray or unclosed quote, or far too many fields"
             self._out.reject(position + start, Reason.BAD_ROW, detail, data[start:end])
@@ -153,6 +158,15 @@ class _Table:
         records = self.split_as_is(data, len(data), ended, escapes)[0]
         sound = records[self._sound(records)]
         return len(records) - len(sound), int((sound[:, 1] + 1 - sound[:, 0]).sum())
+
+    def _fragments(self, records: np.ndarray, fields: np.ndarray) -> np.ndarray:
+        """Where the writer quotes every text, unquoted lines around a bad one are part of it."""
+        sound = self._sound(records)
+        quoted = sound & (fields[:, self._text_slot, 2] > 0)
+        stretch = np.cumsum(quoted)  # each begins with a quoted text
+        doubtful = ~quoted & np.isin(stretch, stretch[~sound])
+        disproving = np.sum(~quoted & ~doubtful)
+        return np.logical_and(doubtful, quoted.sum() >= max(_TELLING_ROWS, 100 * disproving))
 
     def _repeated_headers(self, data: bytes, records: np.ndarray, fields: np.ndarray) -> np.ndarray:
         names, texts = self._dialect.names, fields[:, self._text_slot]

@@ -16,7 +16,7 @@ _SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|"}  # the first wins a tie
 _DECLARED = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)  # Excel's
 _QUOTED_TSV_FIELD = re.compile(rb'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
 _SPACED_HEADER = re.compile(rb'"[^"\r\n]*"( "[^"\r\n]*")+[\r\n]')  # R's write.table
-_MOST_TRAILING = 64
+_MOST_TRAILING = 32
 
 
 class Dialect(NamedTuple):
@@ -25,7 +25,7 @@ class Dialect(NamedTuple):
     end: int  # where the records start
     padded: bool = False  # whether a space follows every separator
     quotes_strings: bool = False  # whether the writer quotes even those that need no quotes
-    trailing: int = 0  # the empty fields that the rows have beyond the header's
+    trailing: int = 0  # how many empty fields a row may have beyond the header's
     undivided: bool = False  # there is one column, so a separator is text
 
 
@@ -88,7 +88,7 @@ def _without_header(stream: Stream, separators: str, start: int) -> Dialect | No
     names = list(stream.options.columns)
     widths = {}
     for separator in separators:
-        if not (rows := _rows(stream, separator, start)):
+        if not (rows := _rows(stream, separator, start, padded=True)):
             continue
         fits = sum(len(row) >= len(names) and not any(row[len(names) :]) for row in rows)
         widths[separator] = fits / len(rows), Counter(map(len, rows)).most_common(1)[0][0]
@@ -102,7 +102,9 @@ def _without_header(stream: Stream, separators: str, start: int) -> Dialect | No
         raise UsageError(
             Setting("columns"), f" has {len(names)} names, and the rows {width} fields"
         )
-    return _fit_rows(stream, Dialect(names, separator, start))
+    cells = [cell for row in _rows(stream, separator, start) for cell in row[1:] if cell]
+    padded = bool(cells) and all(cell.startswith(" ") for cell in cells)
+    return _fit_rows(stream, Dialect(names, separator, start, padded))
 
 
 def _regularity(rows: list[list[str]]) -> int:
@@ -113,38 +115,42 @@ def _regularity(rows: list[list[str]]) -> int:
 def _fit_rows(stream: Stream, header: Dialect) -> Dialect:
     """Some writers give every row more fields than the header.
 
-    A separator that a text should have quoted gives a row more too, so only a habit counts.
+    So does a separator that a text should have quoted, and therefore only a habit counts.
     """
-    width = len(header.names)
-    if width > 1 and {len(row) for row in _rows(stream, header.separator, header.end, 2)} == {
-        width
-    }:
+    width, separator = len(header.names), header.separator
+    texts = [n for n, name in enumerate(header.names) if headers.names_text([name], stream.options)]
+    if width - 1 in texts:  # after the text, an empty field can hide nothing
+        header = header._replace(trailing=_MOST_TRAILING)
+    if width > 1 and {len(row) for row in _rows(stream, separator, header.end, 2)} == {width}:
         return header
-    rows = _rows(stream, header.separator, header.end)
+    rows = _rows(stream, separator, header.end)
     rows = [row for row in rows if not headers.repeats(row, header.names)]
     wider = [row for row in rows if len(row) > width]
-    trailing = [len(row) - width for row in wider if not any(row[width:])]
-    if 2 * len(trailing) >= max(len(rows), 1):
-        return header._replace(trailing=min(max(trailing), _MOST_TRAILING))
-    # R starts each row with its name, under no heading.
+    if 2 * sum(not any(row[width:]) for row in wider) >= max(len(rows), 1):
+        return header._replace(trailing=_MOST_TRAILING)
+    # R starts each row with its name, under no heading. A name is new, and shorter than a text.
     named = [row for row in wider if len(row) == width + 1 and not row[-1].startswith(" ")]
-    numbered = all(row[0].isdigit() for row in named)
+    numbered = len(rows) > 1 and all(row[0].isdigit() for row in named)
     if (
         len({row[0] for row in named} - {""}) > 0.9 * len(rows)
+        and sum(len(row[n + 1]) - len(row[n]) for row in named for n in texts) >= 0
+        and (header.quotes_strings or numbered or separator == "\t")
         and not stream.options.columns
-        and (header.quotes_strings or (numbered and len(rows) > 1) or header.separator == "\t")
     ):
         return header._replace(names=["", *header.names])
-    return header._replace(undivided=width == 1 and header.separator != "\t")
+    return header._replace(undivided=width == 1 and separator != "\t")
 
 
-def _rows(stream: Stream, separator: str, start: int, most: int = 100) -> list[list[str]]:
+def _rows(
+    stream: Stream, separator: str, start: int, most: int = 100, padded: bool = False
+) -> list[list[str]]:
     """The first few, roughly: the splitter has the last word on each."""
     lines = io.TextIOWrapper(io.BytesIO(stream.head[start:]), "latin-1", newline="")
     literal = separator == "\t" and has_bare_quotes(stream.head)
     reader = csv.reader(
         (line.replace('\\"', "") for line in lines),
         delimiter=separator,
+        skipinitialspace=padded,
         quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
     )
     rows: list[list[str]] = []

@@ -42,20 +42,23 @@ class _BadLine(Exception):
 
 def sample(stream: Stream, names: list[str]) -> Sample | None:
     paths, first = _find_paths(stream, names)
-    records = list(_objects(_head_lines(stream, BLOCK_BYTES)))
+    records = list(_objects(lines := _head_lines(stream, BLOCK_BYTES)))
+    texts = (pick(first, paths[name]) for name in stream.options.text_fields)
+    if all(text is None or type(text) is dict for text in texts):
+        _refuse_one_table(lines, first, stream.options.text_fields[0])
     types = {}
     for name, path in paths.items():
         if any(has(record, path) for record in records):
             values = (pick(record, path) for record in records)
             is_text = name in stream.options.text_fields
-            types[name] = _sample_type(map(paragraphs, values) if is_text else values)
+            types[name] = type_of(map(paragraphs, values) if is_text else values)
     columns = defaultdict(list)
     for record in records if stream.options.keep_all else ():
         for key, value in record.items():
             if key in columns or len(columns) < len(first) + MOST_KEYS:
                 columns[key].append(value)
     fields = list(dict.fromkeys(name for record in records for name in dotted_names(record)))
-    kinds = {key: _sample_type(values) for key, values in columns.items()}
+    kinds = {key: type_of(values) for key, values in columns.items()}
     return Sample(fields, types, kinds) if fields else None
 
 
@@ -105,44 +108,34 @@ class _Fields:
         self._flat: list[Any] = [path and path[0] for path in self.paths] if is_flat else []
 
 
-def _sample_type(values: Iterable[Any]) -> pa.DataType:
-    values = list(values)
-    return type_of([value for value in values if value == value] or values)  # NaN fits any type
-
-
 def _find_paths(stream: Stream, names: list[str]) -> tuple[dict[str, Path], dict[str, Any]]:
     """Where the fields are, going by the first records so that all parts agree; and the first."""
     paths: dict[str, Path | None] = dict.fromkeys(names)
-    lines = _head_lines(stream, HEAD_BYTES)
-    records = _objects(lines)
+    records = _objects(_head_lines(stream, HEAD_BYTES))
     first = next(records, {})
     for record in itertools.chain([first], itertools.islice(records, _NAMING_RECORDS - 1)):
         paths = {name: path or find(name, record) for name, path in paths.items()}
         if all(paths.values()):
             break
-    texts = (pick(first, path) for name in stream.options.text_fields if (path := paths[name]))
-    if all(type(text) is dict for text in texts) and _is_one_table(lines, first):
-        raise UsageError(
-            'the file is one JSON object that holds a table: from pandas, write orient="records"; '
-            "for a list under a key, use `jq -c '.KEY[]'`",
-            *([f"; its fields are {listed(dotted_names(first))}"] if _has_rows(first) else []),
-        )
     return {name: path or tuple(name.split(".")) for name, path in paths.items()}, first
 
 
-def _is_one_table(lines: list[bytes], first: dict[str, Any]) -> bool:
-    if any(line.strip() for line in itertools.islice(lines, 1, None)):
-        return False
-    if not first:  # it may be too long to be a record
-        return bool(lines and _TABLE.match(lines[0]))
-    shapes = {tuple(value) if type(value) is dict else () for value in first.values()}
-    return _has_rows(first) or (len(shapes) == 1 and len(shapes.pop()) > 1)
-
-
-def _has_rows(record: dict[str, Any]) -> bool:
-    return any(
-        type(one) is list and one and type(one[0]) in (dict, list) for one in record.values()
-    )
+def _refuse_one_table(lines: list[bytes], first: dict[str, Any], text_field: str) -> None:
+    """Its columns, or its list of rows, would pass for nested fields of one document."""
+    if any(line.strip() for line in lines[1:]):
+        return
+    values = first.values()
+    has_rows = any(type(one) is list and one and type(one[0]) in (dict, list) for one in values)
+    shapes = {tuple(one) if type(one) is dict else () for one in values}
+    is_grid = len(shapes) == 1 and len(shapes.pop()) > 1
+    if has_rows or is_grid or (lines and not first and _TABLE.match(lines[0])):  # too long to parse
+        fields = dotted_names(first)
+        may_be_a_chat = has_rows and not any(one.endswith(f".{text_field}") for one in fields)
+        raise UsageError(
+            'the file is one JSON object that holds a table: from pandas, write orient="records"; '
+            "for a list under a key, use `jq -c '.KEY[]'`",
+            f"; as one document, it has the fields {listed(fields)}" if may_be_a_chat else "",
+        )
 
 
 def _head_lines(stream: Stream, size: int) -> list[bytes]:

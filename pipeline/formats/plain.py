@@ -15,7 +15,7 @@ from pipeline.formats.streams import BLOCK_BYTES, Stream
 
 _MANY_LINES = 50
 _PREFIX = b"__label__"
-_LABEL = re.compile(rb"(?<!\S)__label__(\S+)\s*")
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 # Where each field is in a record, which ends with a null for the fields that it lacks.
 _PLACES: dict[Path | None, int] = {("text",): 0, ("label",): 1, None: 2}
 
@@ -58,14 +58,15 @@ def _columns(stream: Stream) -> dict[str, pa.DataType]:
     labelled = stream.layout.format == "fasttext"
     if stream.options.as_labels and _PREFIX in stream.head:
         lines = [line for line in stream.head.splitlines() if line.strip()]
-        labelled |= 2 * sum(bool(_LABEL.search(line)) for line in lines) >= len(lines)
+        labelled |= 2 * sum(_PREFIX in line for line in lines) >= len(lines)
     return dict.fromkeys(["text", "label"] if labelled else ["text"], pa.string())
 
 
 def _labelled(line: bytes) -> tuple[bytes, Any, None]:
     """As in fastText, a label may stand anywhere in its line."""
-    labels = [label.decode(errors="surrogateescape") for label in _LABEL.findall(line)]
-    return _LABEL.sub(b"", line).strip(), labels if labels[1:] else next(iter(labels), None), None
+    parts = _LABEL.split(line.decode(errors="surrogateescape"))
+    text, labels = "".join(parts[::2]).strip().encode(errors="surrogateescape"), parts[1::2]
+    return text, labels if labels[1:] else next(iter(labels), None), None
 
 
 def _read_whole(stream: Stream, out: Collector, select: Callable[[Any], Any]) -> None:

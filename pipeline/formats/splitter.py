@@ -13,14 +13,15 @@ QUOTE, SPACE, TAB, CR, LF, BACKSLASH = b'" \t\r\n\\'
 # What quotes mean: nothing; that a field may hold anything; or the same, but only where they
 # pair up, since much TSV is written with no quoting and a text may well start with a quote.
 LITERAL, STRICT, LENIENT = range(3)
-# Where a backslash escapes: nowhere; within quotes, as Spark writes; or as MySQL does, anywhere.
-NO_ESCAPES, ESCAPES_IN_QUOTES, ESCAPES_ANYWHERE = ESCAPES = range(3)
+# What a backslash escapes: nothing; quotes and itself, within quotes, as Spark writes; the same but
+# for itself; or as MySQL writes, those and separators and line ends, anywhere.
+NO_ESCAPES, ESCAPES_IN_QUOTES, ESCAPED_QUOTES, ESCAPES_ANYWHERE = ESCAPES = range(4)
 Syntax = tuple[int, int, int, int]  # the separator, the line end, the quoting and the escapes
 # In place of a record's number of fields.
 BAD_QUOTE, INCOMPLETE = -1, -2
 # Giving up this many fields past the header's keeps the time linear when quotes never settle.
 _SPARE_FIELDS = 16
-_BROKEN_BYTES = 2**14  # how far past its first line a broken record is followed
+_TELLING_LINES = 10  # so many in a row with the header's number of fields are no lines of a text
 
 
 @inlined
@@ -31,26 +32,29 @@ def _field_end(data: np.ndarray, at: int, separator: int, newline: int) -> int:
 
 
 @inlined
-def _is_escape(data: np.ndarray, at: int, separator: int) -> bool:
+def _is_escape(data: np.ndarray, at: int, separator: int, escapes: int) -> bool:
     if data[np.uint64(at)] != BACKSLASH or at + 1 == len(data):
         return False
     byte = data[at + 1]
-    return bool(byte in (QUOTE, BACKSLASH, CR, LF) or byte == separator)
+    if byte == BACKSLASH:
+        return escapes != ESCAPED_QUOTES
+    return bool(byte == QUOTE or (escapes == ESCAPES_ANYWHERE and byte in (CR, LF, separator)))
 
 
 @inlined
-def _escaped_field_end(data: np.ndarray, at: int, separator: int, newline: int) -> int:
+def _escaped_field_end(data: np.ndarray, at: int, syntax: Syntax) -> int:
+    separator, newline, _, escapes = syntax
     while at < len(data) and data[at] != separator and data[at] != newline:
-        at += 1 + _is_escape(data, at, separator)
+        at += 1 + _is_escape(data, at, separator, escapes)
     return at
 
 
 @inlined
-def _closing_quote(data: np.ndarray, at: int, stop: int, escapes: int) -> int:
+def _closing_quote(data: np.ndarray, at: int, stop: int, separator: int, escapes: int) -> int:
     """The next quote that is neither doubled nor escaped, or `stop`."""
     while True:
         while escapes and at < stop and data[at] != QUOTE:
-            at = min(at + 1 + (data[at] == BACKSLASH), stop)
+            at = min(at + 1 + _is_escape(data, at, separator, escapes), stop)
         while at < stop and data[np.uint64(at)] != QUOTE:
             at += 1
         if at + 1 >= stop or data[at + 1] != QUOTE:
@@ -77,7 +81,7 @@ def _record(
             opening += 1
         if quoting != LITERAL and opening < size and data[opening] == QUOTE:
             stop = _field_end(data, at, separator, newline) if confined else size
-            closing = _closing_quote(data, opening + 1, stop, escapes)
+            closing = _closing_quote(data, opening + 1, stop, separator, escapes)
             end = min(closing + 1, size)
             while end < size and data[end] not in (separator, newline) and data[end] in (SPACE, CR):
                 end += 1
@@ -90,7 +94,7 @@ def _record(
                 return BAD_QUOTE, at, odd
         if not quoted:
             if escapes == ESCAPES_ANYWHERE:
-                end = _escaped_field_end(data, at, separator, newline)
+                end = _escaped_field_end(data, at, syntax)
             else:
                 end = _field_end(data, at, separator, newline)
             last = end == size or data[end] == newline
@@ -106,23 +110,28 @@ def _record(
 
 
 @inlined
-def _broken_record_end(data: np.ndarray, at: int, separator: int, newline: int) -> int:
+def _broken_record_end(data: np.ndarray, at: int, syntax: Syntax, width: int, final: bool) -> int:
     """The end of this line, unless it leaves a quote open that a later line only closes.
 
     Those lines are the rest of a text whose quotes were not escaped, and not records of their own.
     """
+    separator, newline, _, _ = syntax
     first_end, is_open, closes = _field_end(data, at, newline, newline), False, False
-    while at < min(len(data), first_end + _BROKEN_BYTES):
+    fields, fitting = 1, 0
+    while at < len(data) and fitting < _TELLING_LINES:
+        fields += data[at] == separator
         if data[at] == QUOTE:
-            after = data[at + 1] if at + 1 < len(data) else newline
-            closes = after in (separator, newline, CR)
             if at > first_end and data[at - 1] == separator:
                 return first_end
+            closes = at + 1 == len(data) or data[at + 1] in (separator, newline, CR)
             is_open = not is_open
-        if data[at] == newline and not is_open:
-            return at if closes else first_end
+        if data[at] == newline:
+            if not is_open:
+                return at if closes else first_end
+            fields, fitting = 1, (fitting + 1) * (fields == width)
         at += 1
-    return at if at == len(data) and not is_open and closes else first_end
+    undecided = fitting < _TELLING_LINES and not final
+    return len(data) if undecided or (closes and not is_open) else first_end
 
 
 @inlined
@@ -198,15 +207,13 @@ def split(
         count = _fit_width(count, widths, spans)
         doubtful = count != width or quoting == LENIENT
         if count == BAD_QUOTE:
-            if not final and _field_end(data, at, newline, newline) + _BROKEN_BYTES >= len(data):
-                break
-            end = _broken_record_end(data, at, separator, newline)
+            end = _broken_record_end(data, at, syntax, width, final)
         elif count == len(spans) or (
             doubtful and _all_lines_fit(data, at, end, separator, newline, width)
         ):
             count, end = BAD_QUOTE, _field_end(data, at, newline, newline)
-            if end == len(data) and not final:
-                break
+        if end == len(data) and not final:
+            break
         if count != width and quoting == LENIENT:
             again, line_end, odd = _record(data, at, syntax, yes, yes, spans)
             if line_end == end:
@@ -236,7 +243,7 @@ def gather(
             at += 1
         if escapes == ESCAPES_ANYWHERE or (escapes and quoted):
             while at < end:
-                at += _is_escape(data, at, separator) or (quoted and data[at] == QUOTE)
+                at += _is_escape(data, at, separator, escapes) or (quoted and data[at] == QUOTE)
                 values[size] = data[at]
                 size, at = size + 1, at + 1
         while at < end:

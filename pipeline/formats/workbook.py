@@ -23,7 +23,7 @@ from pipeline.storage.store import StoreFault
 
 # A workbook's strings are held whole, and the library keeps a little for every row.
 MOST_UNPACKED_BYTES = 300_000_000
-_SHEET_POSITIONS = 10_000_000  # so that a position still ends with the row's number
+SHEET_POSITIONS = 10_000_000  # so that a position still ends with the row's number
 _EXCEL_ROWS = 2**20
 _SAMPLE_ROWS = 200
 
@@ -52,6 +52,9 @@ def sample(file: BinaryIO, names: list[str], options: ReadOptions) -> Sample | N
 
 
 def read(file: BinaryIO, piece: Piece, trace: Trace, out: Collector) -> Iterator[float]:
+    for chunk in content(file):
+        trace.add(chunk, trace.stop + len(chunk))
+    trace.head = trace.extent().digest
     trace.unsettle(0)  # a workbook that changes is written anew
     first_kept = 1 + len(out.options.text_fields)
     for names, rows in _sheets(file, out.options):
@@ -66,9 +69,6 @@ def read(file: BinaryIO, piece: Piece, trace: Trace, out: Collector) -> Iterator
             out.add_row(position, raw, values)
             if out.full():
                 yield 0.0
-    for chunk in content(file):
-        trace.add(chunk, trace.stop + len(chunk))
-    trace.head = trace.extent().digest
 
 
 def content(file: BinaryIO) -> Iterator[memoryview]:
@@ -90,10 +90,12 @@ def _sheets(file: BinaryIO, options: ReadOptions) -> Iterator[_Sheet]:
             for part in archive.infolist():  # the library passes over a sheet that it cannot find
                 archive.open(part).close()
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        if not book.worksheets:
+            raise ValueError("no worksheet is found")
     likeliest: list[str] = []
     found = False
     for number, sheet in enumerate(one for one in book.worksheets if one.sheet_state == "visible"):
-        rows, above = _rows(sheet, number * _SHEET_POSITIONS), 0
+        rows, above = _rows(sheet, number * SHEET_POSITIONS), 0
         if options.columns:
             if not headers.names_text(options.columns, options):
                 raise headers.no_text_column(options.columns, options)

@@ -152,6 +152,27 @@ def test_backslashes_are_text_where_quotes_are_doubled(read, quoting):
     assert (result.texts, result.reasons) == ([text for _, text in rows], ["bad_row"])
 
 
+def test_quotes_escaped_by_a_writer_that_leaves_backslashes_alone(read):
+    texts = ['print("a\\"b")\nx, y', "c\\\\d, e"]
+    data = "id,text\n" + "".join('1,"{}"\n'.format(text.replace('"', '\\"')) for text in texts)
+    assert read({"a.csv": data}).texts == texts
+
+
+@pytest.mark.parametrize(("plain", "ids"), [("", []), ('3,bare\n1,"a"\n', ["3", "x"])])
+def test_unquoted_lines_beside_a_broken_row_are_rows_only_if_some_texts_are_unquoted(
+    read, plain, ids
+):
+    good = '1,"a"\n' * 20
+    result = read({"a.csv": f'id,text\n{good}{plain}2,"A 5" disc\nx, y\nand "so" on"\n{good}'})
+    assert [id for id in result.ids if id != "1"] == ids
+
+
+def test_two_broken_rows_do_not_swallow_the_many_between(read):
+    data = 'id,text\n1,"A "b" c\n' + "2,two\n" * 20 + '3,ends with 5"\n'
+    result = read({"a.csv": data})
+    assert (len(result.ids), result.reasons) == (21, ["bad_row"])
+
+
 def test_an_escape_that_looks_like_the_end_of_a_record_makes_no_row(read, small_blocks):
     for padding in range(40, 60):
         text = "x" * padding + '"\nscreen, good'
@@ -170,6 +191,7 @@ def test_the_lines_of_a_text_whose_quotes_were_not_escaped_make_no_rows(read):
     [
         "id,text\n1,a,\n2,b,\n",
         '"id";"text"\n"1";"a";;\n"2";"b"\n',
+        "id,text\n1,a\nid,text\n2,b,,\n",
         "id,text,,\n1,a\n2,b,,\n",
         '"id"\t"text"\n"x"\t1\t"a"\n"y"\t2\t"b"\n',
         "id,text\n5,1,a\n6,2,b\n",
@@ -185,6 +207,7 @@ def test_rows_that_differ_from_the_header_by_habit(read, data):
 
 def test_unquoted_separators_are_not_taken_for_a_habit(read):
     assert read({"a.csv": "id,text\n1,Dull, long\n2,Fine, short\n"}).reasons == ["bad_row"] * 2
+    assert read({"a.tsv": "id\ttext\n1\tDull\t1\n2\tFine\t5\n"}).reasons == ["bad_row"] * 2
     data = "id,text,tag\n1,a,x\n2,b,y\n3,cut,short,\n"
     assert read({"a.csv": data}).reasons == ["bad_row"]
 
@@ -200,6 +223,7 @@ def test_a_single_column_has_no_separator(read, first):
     [
         ("a.csv", '1,"Dull, long"\n0,Fine\n'),
         ("a.csv", "\ufeff1;Dull, long;\r0;Fine;\r"),
+        ("a.csv", '1, "Dull, long"\n0, Fine\n'),
         ("a.txt", "1\tDull, long\r\n0\tFine"),
     ],
 )

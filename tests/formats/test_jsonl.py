@@ -231,6 +231,11 @@ def test_a_table_in_one_object_that_is_too_long_to_parse_is_named(read):
         read({"a.json": data}, max_document_bytes=10)
 
 
+def test_a_lone_record_without_a_text_is_only_a_reject(read):
+    result = read({"a.json": lines({"text": "a"}), "b.json": lines({"tags": [{"n": 1}]})})
+    assert (result.reasons, result.damaged) == (["empty_text"], {})
+
+
 def test_a_chat_is_a_message_a_paragraph(read):
     parts = [{"type": "image_url"}, {"type": "text", "text": "c"}]
     chats = [["a", None, "b"], [parts, "d"], [], [5]]
