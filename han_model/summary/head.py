@@ -45,9 +45,7 @@ class Head:
         axes = np.eye(self.classes, dtype=np.float32) if few else weight  # [classes, evidence]
         self.width = axes.shape[1]
         self.readout = np.vstack([axes.T, bias])
-        if self._scale:
-            axes = self._scale.slope(axes.T)[None]
-        self._axes = np.vstack([axes, np.zeros_like(axes[:1])])  # the last stands for no rival
+        self._axes = self._scale.slope(axes.T)[None] if self._scale else axes
 
     def evidence(self, vectors: Tensor) -> Tensor:
         return vectors.contiguous() if self._to_evidence is None else vectors @ self._to_evidence
@@ -79,20 +77,18 @@ class Head:
         rows: np.ndarray,
         offsets: np.ndarray,
         claims: np.ndarray,
-        best: np.ndarray,
+        rivals: np.ndarray,
     ) -> np.ndarray:
         """What these rows of evidence say for claims, in log-odds. `offsets` gives each claim's.
 
-        That is over the runner-up in `best`; or for the label alone if there can be several; or
-        for a higher score.
+        That is over the mean of the `rivals`, [claims, any]; or for the label alone if there can be
+        several; or for a higher score.
         """
         if self._scale:
             claims = np.zeros_like(claims)
-        if self._scale or self._multi_label or self.classes == 1:
-            rivals = np.full_like(claims, len(self._axes) - 1)
-        else:
-            rivals = best[:, 1].copy()
-        return selection.project(evidence, rows, offsets, self._axes, claims, rivals)
+        if self._scale or self._multi_label:
+            rivals = np.empty((len(claims), 0), np.int64)
+        return selection.project(evidence, rows, offsets, self._axes, claims, rivals.copy())
 
 
 def read_out(evidence: np.ndarray, readout: np.ndarray) -> np.ndarray:

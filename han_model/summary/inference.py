@@ -1,6 +1,7 @@
 """What is kept of the network's output for a batch."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Inference(NamedTuple):
         return [Inference._make([*parts, self.readout]) for parts in zip(*fields, strict=True)]
 
     def followed_by(self, other: "Inference") -> "Inference":
-        return joined([self, other])
+        return joined([self, other], self.readout)
 
 
 def claimed_sentences(
@@ -56,8 +57,23 @@ def claimed_sentences(
     return ranges(document_offsets, np.arange(len(claim_counts)).repeat(claim_counts))
 
 
-def joined(parts: Sequence[Inference]) -> Inference:
-    if len(parts) == 1:
-        return parts[0]
-    *fields, readouts = zip(*parts, strict=True)
-    return Inference._make([*map(np.concatenate, fields), readouts[0]])
+def joined(parts: Iterable[Inference], readout: np.ndarray) -> Inference:
+    return Inference._make([*end_to_end(part[:-1] for part in parts), readout])
+
+
+def end_to_end(parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """Each field of one or more parts, concatenated.
+
+    A part is let go before the next is made. Small arrays left among the network's large ones
+    would keep malloc from reusing those, and memory would grow by megabytes a part.
+    """
+    buffers: dict[int, bytearray] = defaultdict(bytearray)
+    for part in parts:
+        kinds = [(field.dtype, field.shape[1:]) for field in part]
+        for number in range(len(part)):
+            buffers[number] += part[number].tobytes()
+        del part
+    return [
+        np.frombuffer(buffer, dtype).reshape(-1, *shape)
+        for buffer, (dtype, shape) in zip(buffers.values(), kinds, strict=True)
+    ]

@@ -13,7 +13,7 @@ from han_model.network import Output
 from han_model.runtime.threads import use_one_core
 from han_model.summary import selection
 from han_model.summary.head import Head, Verdicts
-from han_model.summary.inference import Inference, claimed_sentences, joined
+from han_model.summary.inference import Inference, claimed_sentences, end_to_end, joined
 from han_model.text.batch import Batch
 
 # What goes through the network at once. A sentence takes a few kilobytes on the way, and a logit
@@ -57,13 +57,14 @@ class Predictor:
 
     def __call__(self, batch: Batch, with_reasons: bool = True) -> Inference:
         with use_one_core(), torch.inference_mode():
-            return joined([self._infer(part, with_reasons) for part in self._parts(batch)])
+            sentences = batch.document_offsets[-1]
+            if sentences <= self._most_sentences and batch.documents <= self._most_documents:
+                return self._infer(batch, with_reasons)
+            parts = (self._infer(part, with_reasons) for part in self._parts(batch))
+            return joined(parts, self._head.readout)
 
     def _parts(self, batch: Batch) -> Iterator[Batch]:
         offsets, first = batch.document_offsets, 0
-        if offsets[-1] <= self._most_sentences and batch.documents <= self._most_documents:
-            yield batch
-            return
         while first < batch.documents:
             fitting = int(offsets.searchsorted(offsets[first] + self._most_sentences, "right")) - 1
             end = max(first + 1, min(fitting, first + self._most_documents))
@@ -104,7 +105,7 @@ class Predictor:
         """The four fields of an `Inference` that follow the verdicts."""
         claimed = claimed_sentences(offsets, verdicts.claim_counts)
         leads = (
-            self._head.leads(evidence, *claimed, verdicts.claims, verdicts.best)
+            self._head.leads(evidence, *claimed, verdicts.claims, verdicts.best[:, 1:2])
             for evidence in (reading.terms, reading.isolated)
         )
         return [reading.word_attention, reading.sentence_attention, *leads]
@@ -113,30 +114,35 @@ class Predictor:
         """The windows are read twice, since reasons are for a label that depends on all of them."""
         windows = list(_windows(document, self._most_sentences))
         weights, evidence = self._weigh(windows)
-        verdicts, parts = self._head.decide(evidence), []
-        for (batch, own), weight in zip(windows, weights, strict=True) if with_reasons else ():
+        verdicts = self._head.decide(evidence)
+
+        def own_reasons(window: _Window, weight: float) -> list[np.ndarray]:
+            batch, own = window
             reading = self._read(batch, in_isolation=True)
             words, sentences, *leads = self._reasons(reading, batch.document_offsets, verdicts)
             words = words[batch.sentence_offsets[own.start] : batch.sentence_offsets[own.stop]]
-            terms, isolated = (lead.reshape(len(verdicts.claims), -1)[:, own] for lead in leads)
-            parts.append((words, weight * sentences[own], weight * terms, isolated))
-        reasons = [np.hstack(field).ravel() for field in zip(*parts, strict=True)] or _NO_REASONS
-        return Inference._make([evidence, *verdicts, *reasons, self._head.readout])
+            terms, isolated = (lead.reshape(len(verdicts.claims), -1).T[own] for lead in leads)
+            return [words, weight * sentences[own], weight * terms, isolated]
+
+        reasons = end_to_end(map(own_reasons, windows, weights)) if with_reasons else _NO_REASONS
+        by_claim = (field.T.ravel() for field in reasons)
+        return Inference._make([evidence, *verdicts, *by_claim, self._head.readout])
 
     def _weigh(self, windows: list[_Window]) -> tuple[np.ndarray, np.ndarray]:
         """What turns each window's attention into the document's; and the document's evidence.
 
         Each window's attention adds up to 1. Sentences that two of them share tell the ratio.
         """
-        heads, tails, shares, sums = [], [], [], []
-        for batch, own in windows:
-            reading = self._read(batch, in_isolation=False)
+
+        def totals(window: _Window) -> list[np.ndarray]:
+            reading, own = self._read(window.batch, in_isolation=False), window.own
             attention = reading.sentence_attention.astype(np.float64) + _LEAST_FLOAT
-            heads.append(attention[own.start :][: _MARGIN // 2].sum())
-            tails.append(attention[own.stop :][: _MARGIN // 2].sum())
-            shares.append(attention[own].sum())
-            sums.append(reading.terms[own].sum(0, np.float64))
-        logs = np.cumsum([0, *np.log(np.divide(tails[:-1], heads[1:]))])
+            head, tail = (attention[edge:][: _MARGIN // 2] for edge in (own.start, own.stop))
+            stretches = head, tail, attention[own], reading.terms[own]
+            return [one.sum(0, np.float64, keepdims=True) for one in stretches]
+
+        heads, tails, shares, sums = end_to_end(map(totals, windows))
+        logs = np.cumsum([0, *np.log(tails[:-1] / heads[1:])])
         weights = np.exp(logs - logs.max())
         weights /= weights @ shares
         return weights.astype(np.float32), (weights @ sums).astype(np.float32)[None]

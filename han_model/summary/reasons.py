@@ -82,7 +82,9 @@ class Reasons:
             self._segments.keys, *attention, *self._batch[1:], count
         )
         ids = self._batch.ids[words].astype(np.int64)
-        isolated = head.leads(lexicon.covering(ids), ids, offsets, best[:, 0].copy(), best)
+        # Against the runner-up alone, "stolen" would not count for lost_card over lost_phone.
+        label, rivals = best[:, 0].copy(), best[:, 1:]
+        isolated = head.leads(lexicon.covering(ids), ids, offsets, label, rivals)
         fields = {
             **self._excerpts(words, words, offsets),
             "attention": numbers(weights),

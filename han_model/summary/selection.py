@@ -122,11 +122,16 @@ def project(
     towards: np.ndarray,
     away: np.ndarray,
 ) -> np.ndarray:
-    """Each range of `rows` of the vectors, times one of the axes less another."""
+    """Each range of `rows` of the vectors, times one of the axes less the mean of some others."""
     products, direction = np.empty(len(rows), np.float32), np.empty(axes.shape[1], np.float32)
+    share = np.float32(1 / max(away.shape[1], 1))
     for group in range(len(offsets) - 1):
         for column in range(len(direction)):
-            direction[column] = axes[towards[group], column] - axes[away[group], column]
+            direction[column] = axes[towards[group], column]
+        for other in range(away.shape[1]):
+            axis = away[group, other]
+            for column in range(len(direction)):
+                direction[column] -= share * axes[axis, column]
         for item in range(offsets[group], offsets[group + 1]):
             row, total = rows[item], np.float32(0)
             for column in range(len(direction)):

@@ -230,8 +230,8 @@ def test_a_word_contributes_what_it_says_alone_times_the_root_of_its_attention(k
     bias = model.checkpoint.weights["head.bias"].numpy() / 2
     for found in model.predict([" ".join(parts[:2]) + " Zxqvw." for parts in long_texts(6)]):
         alone = logits_of(model, [word.text for word in found.top_words]) - bias
-        best, rival = (model.labels.index(one.label) for one in found.scores[:2])
-        says = alone[:, best] - (0 if kind == "multi_label" else alone[:, rival])
+        best, *rivals = (model.labels.index(one.label) for one in found.scores)
+        says = alone[:, best] - (0 if kind == "multi_label" else alone[:, rivals].mean(1))
         if kind == "score":
             says = alone[:, 2] - alone[:, 0]
         expected = says * np.sqrt([word.attention for word in found.top_words])
