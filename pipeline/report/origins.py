@@ -39,7 +39,8 @@ def origins(survey: Survey, run_id: str, shift: Mapping[str, Any]) -> tuple[list
     way = 1 if shift["value"] > shift["baseline"] else -1
     pull = sizes if is_mix else way * (sums - sizes * shift["baseline"])
     # Files that hardly add to it differ by chance.
-    top = [n for n in (-pull).argsort(kind="stable")[:_NAMED] if pull[n] >= pull.max() / 4]
+    first, *others = (-pull).argsort(kind="stable")[:_NAMED]
+    top = [first, *(n for n in others if pull[n] >= pull[first] / 4)]
     return [
         Origin(files["source"][n].as_py(), int(sizes[n]), None if is_mix else sums[n] / sizes[n])
         for n in top

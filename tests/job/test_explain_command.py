@@ -1,6 +1,7 @@
 import io
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,14 @@ def test_arguments_standard_input_and_a_file_give_the_same_figure(explain, monke
         "d0",
         "d1",
     ]
+
+
+def test_the_decisive_words_come_before_the_sentences(explain):
+    trained = Path(__file__).parents[1] / "stored" / "format_1" / "model"
+    printed = explain("The film was superb and moving, quite clever, dull.", model=trained)[1]
+    heading, words, *_ = printed.splitlines()
+    assert heading.startswith("good")
+    assert re.match(r"Decisive words: (superb|moving|clever) \(\+.*dull \(-[\d.]+\)", words)
 
 
 def test_a_bar_lies_on_the_side_of_its_sign(explain):

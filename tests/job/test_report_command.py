@@ -1,14 +1,20 @@
+import dataclasses
 import re
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from han_model.checkpoint import load_checkpoint
 from pipeline.output import files
 from pipeline.output.folder import Folder
 from pipeline.report import documents, make_report, page, row_groups, survey, words
+from pipeline.report.origins import origins
 from pipeline.report.rejects import Rejects
 from tests.support import random_checkpoint, read_rows, records, write_jsonl
+
+TRAINED = Path(__file__).parents[1] / "stored" / "format_1" / "model"  # on `records`
 
 
 @pytest.fixture
@@ -69,14 +75,44 @@ def test_words_are_counted_by_class_and_sampled_in_a_large_folder(two_nights, ou
     assert min(size for _, size in sampled.spread([])["classes"]) > 15
 
 
-def test_telling_words_are_those_of_one_class_alone(label, corpus, output):
-    texts = ["The film was superb, wonderful.", "The film was awful, terrible."] * 10
+def test_telling_words_are_those_of_one_class_alone_that_speak_for_it(label, corpus, output):
+    texts = ["The film was superb, moving, clever, dull.", "The film was clumsy, tedious."] * 10
     write_jsonl(corpus / "a.jsonl", [{"text": text} for text in texts])
-    label(model="sentiment")
-    folder = Folder(str(output))
-    telling = words.Words(survey_of(folder), "label").telling(["pos", "neg"])
-    assert sorted(telling["pos"]) == [("superb", 1), ("wonderful", 1)]
-    assert sorted(telling["neg"]) == [("awful", 1), ("terrible", 1)]
+    label(model=TRAINED)
+    telling = words.Words(survey_of(Folder(str(output))), "label").telling(["good", "bad"])
+    assert sorted(telling["good"]) == [("clever", 1), ("moving", 1), ("superb", 1)]
+    assert sorted(telling["bad"]) == [("clumsy", 1), ("tedious", 1)]
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_shift_in_a_label_is_traced_to_its_file(label, corpus, output, multi_label):
+    checkpoint = dataclasses.replace(load_checkpoint(TRAINED), multi_label=multi_label)
+    checkpoint.save(model := corpus.parent / "model")
+    write_jsonl(corpus / "even.jsonl", records(60))
+    write_jsonl(corpus / "skewed.jsonl", records(20, labels=("good",)))
+    label(model=model)
+    found = survey_of(Folder(str(output)))
+    for name, value, share in ("good", 0.625, 1), ("bad", 0.375, 0):
+        shift = {"measure": "label_share", "label": name, "value": value, "baseline": 0.5}
+        named = [(str(corpus / "skewed.jsonl"), 20, share)]
+        assert origins(found, found.runs[0].run_id, shift) == (named, 2)
+    mix = {"measure": "label_mix", "label": None, "value": 0.2, "baseline": 0.1}
+    assert [one[1:] for one in origins(found, found.runs[0].run_id, mix)[0]] == [
+        (60, None),
+        (20, None),
+    ]
+
+
+def test_each_model_is_reported_on_the_rows_that_it_labelled(label, corpus, output, tiny_model):
+    scored = dataclasses.replace(random_checkpoint("135"), scored=True)
+    scored.save(stars := corpus.parent / "stars")
+    write_jsonl(corpus / "a.jsonl", records(7))
+    label()
+    write_jsonl(corpus / "b.jsonl", records(5, prefix="b"))
+    label(model={"tone": tiny_model, "stars": stars}, relabel="none")
+    _, *parts = make_report(output, by="tone_label").split('<div class="model" ')
+    found = {part.split('"')[1]: (part.count("<article"), part.count(">score ")) for part in parts}
+    assert found == {"-model": (7, 0), "tone-model": (5, 0), "stars-model": (5, 5)}
 
 
 def test_long_documents_do_not_swell_the_page(label, corpus, output, monkeypatch):

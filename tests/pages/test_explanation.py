@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from han_model import Classifier
@@ -8,12 +10,12 @@ from tests.support import example_texts, random_checkpoint, write_jsonl
 MIXED = "A superb, moving film. The ending was dull and clumsy. Quite strange music."
 
 
-def test_bars_point_the_way_of_each_contribution_and_top_words_are_darkest(
-    han, sentiment, visit, tmp_path
-):
-    text = "The cast is wonderful and I loved the music. " * 3 + "The plot is awful, a boring mess."
-    assert han("explain", "--model", "sentiment", text, "--html", tmp_path / "page.html")[0] == 0
-    page, (found,) = visit(tmp_path / "page.html"), sentiment.predict([text], attention="full")
+def test_bars_point_the_way_of_each_contribution_and_top_words_are_darkest(han, visit, tmp_path):
+    model = Path(__file__).parents[1] / "stored" / "format_1" / "model"
+    text = "The actor is superb and the music is moving. " * 3 + "The story was dull, very tedious."
+    assert han("explain", "--model", model, text, "--html", tmp_path / "page.html")[0] == 0
+    page = visit(tmp_path / "page.html")
+    (found,) = Classifier.load(model, "cpu").predict([text], attention="full")
     assert page.locator(".label").inner_text() == found.label
     widest = max(abs(sentence.contribution) for sentence in found.sentences)
     for line, sentence in zip(page.locator(".line").all(), found.sentences, strict=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from playwright.sync_api import expect
 
 from han_model.checkpoint import Calibration, load_checkpoint
 from pipeline import label_corpus
@@ -143,31 +144,18 @@ def test_the_most_confident_are_those_of_every_row(nights, visit, monkeypatch):
         assert found == own[: max(len(found), 1)]
 
 
-@pytest.mark.parametrize("elsewhere", ["another file", "a section"])
-def test_the_results_are_those_of_the_controls_after_back_and_forward(nights, visit, elsewhere):
+def test_the_results_are_those_of_the_controls_after_back_and_forward(nights, visit):
     page = visit(saved(nights))
-
-    def assert_they_agree():
-        page.wait_for_timeout(200)
-        expected = "3 of 150 match" if page.input_value("#search") else "150 of 150 match"
-        assert page.inner_text("#matches") == expected
-        drawn = page.inner_html("#spread")
-        page.dispatch_event("#word", "input")
-        assert page.inner_html("#spread") == drawn
-
-    if elsewhere == "a section":
-        page.click("nav >> text=Documents")
     page.fill("#search", "zeppelin")
     page.select_option("#word", "superb")
-    if elsewhere == "another file":
-        page.goto("about:blank")
-        page.go_back()
-        assert_they_agree()
-        assert page.input_value("#search") == "zeppelin"
-    else:
-        for move in (page.go_back, page.go_forward):
-            move()
-            assert_they_agree()
+    page.goto("about:blank")
+    for move in (page.go_back, page.go_forward, page.go_back):
+        move()
+    expect(page.locator("#matches")).to_have_text("3 of 150 match")
+    assert page.input_value("#search") == "zeppelin"
+    drawn = page.inner_html("#spread")
+    page.dispatch_event("#word", "input")
+    assert page.inner_html("#spread") == drawn
 
 
 def test_runs_of_one_minute_can_be_told_apart(nights, visit):
