@@ -23,6 +23,7 @@ _LOGITS = 2**20
 # A longer document is read in windows. Each reads this many more sentences on either side, by
 # which time the recurrence has forgotten where it began.
 _MARGIN = 1024
+_NONE = np.empty(0, np.int64)
 _NO_REASONS = [np.empty(0, np.float32)] * 4
 _LEAST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)  # attention can round to zero
 
@@ -84,7 +85,7 @@ class Predictor:
         output = self._network(batch)
         inputs, vectors = output.sentence_inputs, [output.sentence_terms]
         # A document's only sentence has been read in isolation already.
-        wanted = selection.accompanied(batch.document_offsets) if in_isolation else np.empty(0)
+        wanted = selection.accompanied(batch.document_offsets) if in_isolation else _NONE
         if mostly := 2 * len(wanted) > len(inputs):  # then picking them costs more than it saves
             vectors.append(self._network.encode_in_isolation(inputs))
         elif len(wanted):

@@ -20,7 +20,7 @@ _LAST_PLACE, _NO_ENTRY = 2**32 - 1, -(2**63)
 
 
 @inlined
-def _entry(rank: float, place: int) -> int:
+def _entry(rank: float, place: int) -> Any:
     """An integer that sorts as the rank does, with the earlier place higher in a tie.
 
     The top few are then found by passes that have no branch, and so run on vectors. An insertion

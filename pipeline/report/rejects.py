@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from pipeline.formats import REJECT_SCHEMA, ReadOptions, layout
+from pipeline.formats import REJECT_SCHEMA, Layout, ReadOptions, layout
 from pipeline.monitoring.counts import frequencies
 from pipeline.output.folder import REJECTS, Folder
 from pipeline.report.row_groups import Group, every_group, read, read_rows, these_groups
@@ -51,5 +51,12 @@ def _example(folder: Folder, group: Group, row: int, record: _Record | None) -> 
     )
     named = record["settings"].get("format") if record else None
     kind = layout(reject["source"], ReadOptions(format=named))
-    unit = "row index" if kind and kind.splitting == "rows" else "byte"
-    return {**reject, "unit": unit, "unpacked": bool(kind and kind.compression)}
+    return {**reject, "place": _place(reject["position"], kind)}
+
+
+def _place(position: int, kind: Layout | None) -> str:
+    if kind and kind.format == "parquet":
+        return f"row index {position:,}"
+    if kind and kind.format == "xlsx":
+        return f"position {position}, which ends with the row's number"
+    return f"byte {position:,}" + (" once decompressed" if kind and kind.compression else "")
