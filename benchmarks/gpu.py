@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import dataclasses
 import logging
 import os
 import random
@@ -199,14 +200,14 @@ def time_jobs(rows: list[Row], model: str, device: str) -> None:
     row(f"{device} over cpu", cores, "", f"{rates[-1] / rates[-2]:.2f} times")
 
 
-def time_training(documents: Batch, labels: list[str | None], words: int, device: str) -> None:
+def time_training(documents: Batch, labels: list[str | None], like: Shape, device: str) -> None:
     recipe, targets = Recipe(), make_targets(labels)
-    shape = Shape(words, len(targets.classes), recipe.embedding, recipe.hidden)
+    shape = dataclasses.replace(like, classes=len(targets.classes))
     batches = [
         TrainingBatch(documents.take(some), targets[some])
         for some in groups(documents, BATCH_DOCUMENTS)
     ]
-    row = harness.table(f"training epoch, hidden size {recipe.hidden}", "seconds")
+    row = harness.table(f"training epoch, hidden size {shape.hidden}", "seconds")
 
     def epoch(on: str) -> None:
         state = TrainState(Han(shape, recipe.dropout).to(on), recipe, targets.multi_label)
@@ -258,7 +259,7 @@ def main() -> None:
     torch.cuda.empty_cache()  # the jobs run in processes of their own
     time_jobs(rows, call.model, call.device)
     labels: list[str | None] = [str(row["label"]) for row in rows]
-    time_training(documents, labels, model.checkpoint.shape.words, call.device)
+    time_training(documents, labels, model.checkpoint.shape, call.device)
 
 
 if __name__ == "__main__":

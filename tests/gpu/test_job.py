@@ -78,6 +78,6 @@ def test_the_benchmark_prints_its_model_and_training_tables(capsys):
     documents = model.segment(to_arrow([row["text"] for row in rows])).batch
     benchmark.time_model(model, documents)
     labels = [row["label"] for row in rows]
-    benchmark.time_training(documents, labels, model.checkpoint.shape.words, model.device)
+    benchmark.time_training(documents, labels, model.checkpoint.shape, model.device)
     printed = capsys.readouterr().out
     assert "| batches of 40 |" in printed and "| cpu, Numba kernels |" in printed
