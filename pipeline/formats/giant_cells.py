@@ -121,7 +121,9 @@ class Trimmed(io.RawIOBase):
     ) -> bytes | None:
         """The numbers are those of the fields in Parquet's `PageHeader`."""
         version_1, dictionary, version_2 = (header.get(field) for field in (5, 7, 8))
-        if (version_2[4] if version_2 else (version_1 or dictionary)[2]) not in _PLAIN_ENCODINGS:
+        if (
+            version_2[4] if version_2 else (version_1 or dictionary or {})[2]
+        ) not in _PLAIN_ENCODINGS:
             return None
         bare = body.read(version_2[5] + version_2[6]) if version_2 else b""  # its levels
         codec = "uncompressed" if version_2 and version_2.get(7) is False else codec

@@ -52,7 +52,7 @@ def sample(stream: Stream, names: list[str]) -> Sample | None:
             values = (pick(record, path) for record in records)
             is_text = name in stream.options.text_fields
             types[name] = type_of(map(paragraphs, values) if is_text else values)
-    columns = defaultdict(list)
+    columns: dict[str, list[Any]] = defaultdict(list)
     for record in records if stream.options.keep_all else ():
         for key, value in record.items():
             if key in columns or len(columns) < len(first) + MOST_KEYS:

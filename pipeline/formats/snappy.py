@@ -1,6 +1,7 @@
 """Snappy's raw format as a stream, which no library offers: they all make the whole at once."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ def decompress(read: Callable[[int], bytes]) -> Iterator[bytes]:
 @compiled
 def _decode(data: np.ndarray, out: np.ndarray, size: int) -> tuple[int, int]:
     """Add the whole elements that fit to the `size` bytes in `out`. Returns (used, size)."""
+    kind: Any
+    rest: Any
+    number: Any
     used = 0
     while used < len(data):
         kind, rest = np.int64(data[used] & 3), np.int64(data[used] >> 2)

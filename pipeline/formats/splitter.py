@@ -236,7 +236,7 @@ def gather(
     """One column's fields as Arrow offsets and bytes, without doubled quotes and escapes."""
     offsets = np.zeros(len(spans) + 1, np.int32)
     values = np.empty(np.sum(spans[:, 1] - spans[:, 0]), np.uint8)
-    size = 0
+    size: Any = 0
     for row in range(len(spans)):
         at, end, quoted = np.int64(spans[row, 0]), np.int64(spans[row, 1]), spans[row, 2]
         while padded and not quoted and at < end and data[at] == SPACE:
