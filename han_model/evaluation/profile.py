@@ -39,7 +39,8 @@ def validation_profile(
 
 def _fresh_unknown_shares(batch: Batch, vocabulary: list[str], rare: np.ndarray) -> np.ndarray:
     """Each document's unknown share, as if the vocabulary had been chosen without it."""
-    keys = Segmenter(Punkt())(pa.array(vocabulary, pa.string())).keys
+    entries = Segmenter(Punkt())(pa.array(vocabulary, pa.string()))
+    keys = entries.keys[entries.batch.word_offsets()[:-1]]  # an odd entry may read back as two
     is_word = np.append(True, keys & IS_WORD == IS_WORD)  # unknown punctuation is rare
     size = len(is_word)
     owner = np.repeat(np.arange(batch.documents), np.diff(batch.word_offsets()))

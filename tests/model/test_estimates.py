@@ -20,9 +20,11 @@ from tests.support import records, write_jsonl
 def train(han, tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "_FEWEST_STEPS", 20)
 
-    def run(rows, *flags):
+    def run(rows, *flags, rounds=2):
         files = "--input", write_jsonl(tmp_path / "a.jsonl", rows), "--output", tmp_path / "model"
-        return han("train", *files, "--hidden=16", "--embedding=16", "--max_rounds=2", *flags)
+        return han(
+            "train", *files, "--hidden=16", "--embedding=16", f"--max_rounds={rounds}", *flags
+        )
 
     return run
 
@@ -66,7 +68,7 @@ def test_given_validation_documents_are_measured_on_and_not_learnt(train, tmp_pa
         for row in records(30, seed=1)
     ]
     file = write_jsonl(tmp_path / "b.jsonl", [*flipped, {"text": "Film."}])
-    _, printed, _ = train(records(200), "--validation", file, "--max_rounds=6")
+    _, printed, _ = train(records(200), "--validation", file, rounds=6)
     assert "31 validation rows: 30 used, 1 without" in printed
     model = load_checkpoint(tmp_path / "model")
     assert (model.training["documents"]["training"], "Zebra" in model.vocabulary) == (200, False)

@@ -19,7 +19,6 @@ from han_model.training.trainer import train
 from tests.support import CUES, document, read_rows, records, write_jsonl
 
 QUICK = {"hidden": 16, "embedding": 32, "max_rounds": 3}
-QUICK_FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
 
 @pytest.fixture(autouse=True)
@@ -32,11 +31,10 @@ def short_epochs(monkeypatch):
 def trained(han, tmp_path):
     """Train through the command. Gives the model's folder and what was printed."""
 
-    def run(rows, *flags):
+    def run(rows, *flags, **numbers):
+        quick = [f"--{name}={value}" for name, value in (QUICK | numbers).items()]
         file, model = write_jsonl(tmp_path / "train.jsonl", rows), tmp_path / "model"
-        status, printed, error = han(
-            "train", "--input", file, "--output", model, *QUICK_FLAGS, *flags
-        )
+        status, printed, error = han("train", "--input", file, "--output", model, *quick, *flags)
         assert status == 0, error
         return model, printed
 
@@ -95,7 +93,7 @@ def test_lists_of_labels_make_a_multi_label_model(trained):
     rng = random.Random(0)
     sets = [sorted(rng.sample(list(CUES), rng.randint(0, 2))) for _ in range(460)]
     rows = [{"text": document(rng, *labels), "label": labels} for labels in sets]
-    model = Classifier.load(trained(rows[:400], "--max_rounds=4")[0], "cpu")
+    model = Classifier.load(trained(rows[:400], max_rounds=4)[0], "cpu")
     found = model.predict(row["text"] for row in rows[400:])
     assert (
         np.mean([sorted(one.labels) == s for one, s in zip(found, sets[400:], strict=True)]) > 0.9
@@ -105,7 +103,7 @@ def test_lists_of_labels_make_a_multi_label_model(trained):
 def test_soft_labels_are_learnt_as_probabilities(trained):
     shares = {"good": {"yes": 0.75, "no": 0.25}, "bad": {"yes": 0.05, "no": 0.95}}
     model = trained(
-        [{**row, "label": shares[row["label"]]} for row in records(300)], "--max_rounds=12"
+        [{**row, "label": shares[row["label"]]} for row in records(300)], max_rounds=12
     )[0]
     found = Classifier.load(model, "cpu").predict(row["text"] for row in records(40, seed=1))
     assert [one.label for one in found] == ["yes"] * 20 + ["no"] * 20
