@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from pipeline.formats import REJECT_SCHEMA, Records
 from pipeline.formats.extents import Extent
 from pipeline.formats.values import printable
-from pipeline.monitoring.counts import Tally, frequencies
+from pipeline.monitoring.counts import Tally
 from pipeline.output.files import WaitingParquet, batches_of, common_schema
 from pipeline.output.folder import LABELS, REJECTS, Folder, run_of, waiting_name
 from pipeline.output.schema import label_rows
@@ -32,7 +31,7 @@ class UnitWriter:
         self._tally = Tally()
         self._extents: dict[str, Extent] = {}
         self._damaged: dict[str, str] = {}
-        self._counts = {name: Counter[str]() for name in _COUNTS}  # by source
+        self._counts = {name: list[pa.StructArray]() for name in _COUNTS}  # a batch's, by source
 
     def write(
         self, records: Records, results: Mapping[str, pa.RecordBatch], paths: Mapping[str, str]
@@ -54,8 +53,20 @@ class UnitWriter:
         self._tally.miscoded.update(records.miscoded)
         self._extents |= records.extents
         self._damaged |= records.damaged
-        self._count("rows", rows["source"], records.positions, records)
-        self._count("rejects", rejects["source"], rejects["position"], records)
+        # A record from a file's `settled` position on is open: a later run may read it again.
+        unsettled = {
+            source: extent.settled
+            for source, extent in records.extents.items()
+            if extent.settled < extent.stop or source in records.damaged
+        }
+        names, settled = _as_in_rows(list(unsettled)), pa.array(unsettled.values(), pa.int64())
+        for kind, sources, positions in (
+            ("rows", rows["source"], records.positions),
+            ("rejects", rejects["source"], rejects["position"]),
+        ):
+            is_open = pc.greater_equal(positions, settled.take(pc.index_in(sources, names)))
+            self._counts[kind].append(pc.value_counts(sources))
+            self._counts[f"open_{kind}"].append(pc.value_counts(sources.filter(is_open)))
 
     def finish(self, entries: pa.Table, changed: Collection[str], labelling: Labelling) -> Tally:
         """The receipt goes last, and appears whole: it is the sign that the unit is done."""
@@ -87,20 +98,6 @@ class UnitWriter:
         for file in filter(None, [*self._labels, self._rejects]):
             file.discard()
 
-    def _count(self, name: str, sources: pa.Array, positions: pa.Array, records: Records) -> None:
-        self._counts[name].update(frequencies(sources))
-        unsettled = {
-            printable(source): extent.settled
-            for source, extent in records.extents.items()
-            if extent.settled < extent.stop or source in records.damaged
-        }
-        if unsettled and len(sources):
-            which = pc.index_in(sources, pa.array(unsettled, pa.string()))
-            is_open = pc.greater_equal(
-                positions, pa.array(np.array(list(unsettled.values()))).take(which)
-            )
-            self._counts[f"open_{name}"].update(frequencies(sources.filter(is_open)))
-
     def _as_read(self, entries: pa.Table, changed: Collection[str]) -> pa.Table:
         """The planned entries with what was found, a column at a time: there may be very many."""
         sources = list(map(os.fsdecode, entries["source"].to_pylist()))
@@ -110,10 +107,12 @@ class UnitWriter:
             extent, offset = extents[row], entries["offset"][row].as_py()
             if extent.stop <= max(extent.start, offset):  # it got nowhere
                 extents[row] = extent._replace(start=offset, stop=offset, settled=offset)
-        names = list(map(printable, sources))
         found: dict[str, Any] = dict(zip(Extent._fields, zip(*extents, strict=True), strict=False))
-        for count, by_source in self._counts.items():
-            found[count] = list(map(by_source.get, names, itertools.repeat(0)))
+        names = _as_in_rows(sources)
+        for kind, batches in self._counts.items():
+            counted, counts = pa.concat_arrays(batches).flatten()
+            rows = pc.index_in(counted, names).to_numpy()
+            found[kind] = np.bincount(rows, counts.to_numpy(), len(names)).astype(np.int64)
         found |= {"damage": damage, "changed": list(map(changed.__contains__, sources))}
         columns = {
             name: pa.array(one, ENTRY_SCHEMA.field(name).type) for name, one in found.items()
@@ -121,3 +120,10 @@ class UnitWriter:
         unsure = pc.or_(columns["changed"], columns["damage"].is_valid())
         columns["version"] = pc.if_else(unsure, None, entries["version"])
         return pa.table([columns.get(n, entries[n]) for n in ENTRY_SCHEMA.names], ENTRY_SCHEMA)
+
+
+def _as_in_rows(sources: list[str]) -> pa.Array:
+    try:
+        return pa.array(sources, pa.string())
+    except UnicodeError:
+        return pa.array(map(printable, sources), pa.string())

@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.options import ReadOptions, known_layout
+from pipeline.planning.entries import from_table
 from pipeline.planning.tables import from_stream, take, to_stream, with_column
-from pipeline.storage import is_local
 
 # In bytes of text. The largest is some twenty seconds of work, which is all that a kill can lose.
 SMALLEST_UNIT, USUAL_UNIT, LARGEST_UNIT = 1 << 20, 32 << 20, 256 << 20
 # Opening a file takes about as long as labelling this many bytes.
 _LOCAL_FILE_COST, _REMOTE_FILE_COST = 1_000, 200_000
 _GZIP_EXPANSION = 3
+_ENDING = r"(?P<ending>(?:\.[^./]*){0,2})$"  # as in .jsonl.gz
 
 
 @dataclass(frozen=True)
@@ -74,19 +75,28 @@ def units_of(plan: pa.Table) -> Iterator[Unit]:
 
 def _weigh(files: pa.Table, options: ReadOptions, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """Each file's work in bytes of text, and the most parts that it can usefully have."""
+    if not len(files):
+        return np.empty(0), np.empty(0)
     # Every stripe scans the whole file, so there are no more of them than workers.
     limits = {"range": np.inf, "rows": np.inf, "stripe": workers, "whole": 1}
-    weights, most_parts = np.empty(len(files)), np.empty(len(files))
-    batches = files.select(["source", "size", "gzip_encoded", "offset"]).to_batches(10_000)
-    rows = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
-    for row, (name, size, gzip_encoded, offset) in enumerate(rows):
-        how = known_layout(source := os.fsdecode(name), options)
-        if gzip_encoded and how.splitting != "stripe":  # a .gz is weighed as compressed already
+    # Files that end alike are read alike, so only one of each kind becomes Python objects.
+    endings = pc.extract_regex(files["source"], _ENDING).combine_chunks().field("ending")
+    kinds = 2 * pc.dictionary_encode(endings).indices.to_numpy() + files["gzip_encoded"].to_numpy()
+    _, firsts, kinds = np.unique(kinds, return_index=True, return_inverse=True)
+    traits = np.empty((len(firsts), 3))
+    for kind, file in enumerate(from_table(files.take(firsts))):
+        how = known_layout(os.fsdecode(file.source), options)
+        if (
+            file.gzip_encoded and how.splitting != "stripe"
+        ):  # a .gz is weighed as compressed already
             how = how._replace(splitting="whole", expansion=how.expansion * _GZIP_EXPANSION)
-        opening = _LOCAL_FILE_COST if is_local(source) else _REMOTE_FILE_COST
-        left = size * how.expansion - (0 if how.splitting == "rows" else offset)
-        weights[row], most_parts[row] = max(left, 0) + opening, limits[how.splitting]
-    return weights, most_parts
+        traits[kind] = how.expansion, how.splitting != "rows", limits[how.splitting]
+    expansion, offset_in_bytes, most_parts = traits[kinds].T
+    left = files["size"].to_numpy() * expansion - files["offset"].to_numpy() * offset_in_bytes
+    is_remote = pc.match_substring(files["source"], "://").to_numpy()
+    return np.maximum(left, 0) + np.where(
+        is_remote, _REMOTE_FILE_COST, _LOCAL_FILE_COST
+    ), most_parts
 
 
 def _split(files: pa.Table, parts: np.ndarray) -> pa.Table:
