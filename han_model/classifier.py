@@ -14,7 +14,7 @@ from han_model.frozen import FrozenHan
 from han_model.kernels.gpu.feeder import Feeder, words_at_once
 from han_model.network import Han
 from han_model.prediction import Prediction, predictions
-from han_model.runtime.devices import choose_device
+from han_model.runtime.devices import choose_device, passed_over
 from han_model.runtime.threads import on_every_core, use_one_core
 from han_model.summary.labels import probabilities
 from han_model.summary.options import SummaryOptions
@@ -43,6 +43,8 @@ class Classifier:
             self.network = FrozenHan(Han.from_checkpoint(checkpoint).to(self.device))
         self.summarise = Summariser(checkpoint, self.infer)
         self.path = f"{self.device}, {self.network.path}"
+        if (device, self.device) == ("auto", "cpu") and (reason := passed_over()):
+            self.path += f" ({reason})"
         self._infer: Callable[..., Inference] = Predictor(self.network, checkpoint)
         if self.device == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info()

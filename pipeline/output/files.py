@@ -13,7 +13,7 @@ from pipeline.output.schema import SCORE, Role, known_roles, roles, schema_of
 from pipeline.planning.models import prefixed
 from pipeline.storage.store import StoreFault
 
-_ROW_GROUP_BYTES = 16 << 20  # a worker holds one in memory, and so does the report
+_ROW_GROUP_BYTES = 8 << 20  # a worker holds one in memory, and so does the report
 _BATCH_ROWS = 2048  # a few megabytes of the usual rows
 _REPETITIVE = ["source", "model", "label", "reason", "scores.list.element.label"]
 _FILTERED_ON = ["id", "source", "label", "confidence", "score"]

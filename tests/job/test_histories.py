@@ -112,6 +112,7 @@ def test_no_row_is_lost_or_doubled(
 ):
     rng, trials = random.Random(seed), random.Random(f"trials {seed}")
     world, model, disturbed = World(corpus, rng), next(iter(models)), False
+    several, kept = seed % 5 == 0, {"keep": ("text", "stars")} if seed % 3 else {"keep_all": True}
     for night in range(NIGHTS):
         changes = [world.change() for _ in range(rng.randint(0 if night else 3, 4))]
         while trials.random() < (0.2 if night else 0.5):
@@ -133,10 +134,9 @@ def test_no_row_is_lost_or_doubled(
         )
         print(changes, flags, faults)
         call = {"relabel": None if "overwrite" in flags else "none", **flags}
+        chosen = {"a": models[model], "b": models[min(models)]} if several else models[model]
         try:
-            record = label(
-                model=models[model], keep=("text", "stars"), workers=rng.randint(1, 3), **call
-            )
+            record = label(model=chosen, workers=rng.randint(1, 3), **kept, **call)
         except (Killed, StoreFault):
             world.note_killed_run(**flags)
             disturbed = True
@@ -157,7 +157,8 @@ def test_no_row_is_lost_or_doubled(
         assert len(rows) == len({row["id"] for row in rows}) == record["rows"]["total"]
         if flags.keys() - {"prune"}:
             own = tuple(f"{file.number}-" for file in fine)
-            assert {row["model"] for row in rows if row["id"].startswith(own)} <= {model}
+            column = "a_model" if several else "model"
+            assert {row[column] for row in rows if row["id"].startswith(own)} <= {model}
         rejects = Counter(row["id"] for row in read_rows(output, "rejects") if row["id"])
         assert set(rejects.values()) <= {1}
         assert rejects.keys() >= {r["id"] for file in fine for r in file.records if not r["text"]}

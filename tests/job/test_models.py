@@ -1,16 +1,17 @@
 """Several models in one pass."""
 
 import dataclasses
+import itertools
 
 import pyarrow.parquet as pq
 import pytest
 
-from han_model import UsageError, checkpoint
+from han_model import Classifier, UsageError, checkpoint
 from pipeline.output.record import by_model
 from pipeline.output.schema import columns_of
 from pipeline.planning.models import name_models
 from tests.job.inline import run_without_beam
-from tests.support import random_checkpoint, read_rows, records, write_jsonl
+from tests.support import random_checkpoint, read_rows, records, run_records, write_jsonl
 
 
 @pytest.fixture
@@ -130,3 +131,24 @@ def test_names(tmp_path, monkeypatch):
 def test_wrong_names(given, said):
     with pytest.raises(UsageError, match=said):
         name_models(given)
+
+
+def test_the_record_names_the_paths_that_the_workers_took(
+    inline, small_units, han, corpus, output, tiny_model, monkeypatch
+):
+    write_jsonl(corpus / "a.jsonl", records(200))
+    paths = itertools.chain(["cuda, Triton kernels"], itertools.repeat("cpu, fell back"))
+    taken = property(lambda _: next(paths), lambda *_: None)
+    monkeypatch.setattr(Classifier, "path", taken, raising=False)
+    _, printed, _ = han("label", "--input", corpus, "--model", tiny_model, "--output", output)
+    (record,) = run_records(output)
+    assert record["device"] == "cpu, fell back; cuda, Triton kernels"
+    assert sum(record["paths"].values()) == 200
+    assert f"The workers differed: {record['paths']['cpu, fell back']} on cpu, fell back" in printed
+
+
+def test_a_card_that_is_passed_over_shows_in_the_path(tiny_model, monkeypatch):
+    monkeypatch.setattr("han_model.classifier.choose_device", lambda device: "cpu")
+    monkeypatch.setattr("han_model.classifier.passed_over", lambda: "the GPU failed")
+    assert Classifier.load(tiny_model).path.endswith("(the GPU failed)")
+    assert "GPU" not in Classifier.load(tiny_model, "cpu").path

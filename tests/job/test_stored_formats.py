@@ -5,11 +5,14 @@ import os
 import shutil
 from pathlib import Path
 
+import duckdb
+import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from han_model import Classifier
 from pipeline.storage.local import LocalStore
-from tests.support import read_ids, read_rows, records, run_records, write_jsonl
+from tests.support import read_ids, read_rows, records, run_records, snapshot, write_jsonl
 
 STORED = Path(__file__).parent.parent / "stored"
 every_format = pytest.mark.parametrize(
@@ -64,15 +67,55 @@ def test_a_stored_output_takes_another_night_and_a_report(stored, label, han, co
 
 
 @pytest.fixture
-def unfinished(label, tmp_path, monkeypatch):
+def restore(label, tmp_path, monkeypatch):
+    def restored(name, **options):
+        shutil.copytree(STORED / name, tmp_path, dirs_exist_ok=True)
+        # Its ledger has relative paths, and these time stamps.
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(LocalStore, "canonical", lambda store, path: path)
+        for file in Path("corpus").iterdir():
+            os.utime(file, (10**9, 10**9))
+        return lambda: label("corpus", "output", STORED / "format_1" / "model", **options)
+
+    return restored
+
+
+@pytest.fixture
+def unfinished(restore):
     """A first night, and a second that was killed after two of a gzip file's three stripes."""
-    shutil.copytree(STORED / "format_1_unfinished", tmp_path, dirs_exist_ok=True)
-    # Its ledger has relative paths, and these time stamps.
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(LocalStore, "canonical", lambda store, path: path)
-    for file in Path("corpus").iterdir():
-        os.utime(file, (10**9, 10**9))
-    return lambda: label("corpus", "output", STORED / "format_1" / "model")
+    return restore("format_1_unfinished")
+
+
+def test_format_2_carries_on_and_stays_one_table(restore, han):
+    """A first night, and a second that was killed after one of its three files."""
+    kept = ("label", "meta.stars", "input_id")
+    night = restore("format_2_unfinished", keep=kept, top_words=2, top_sentences=1)
+    before = read_rows("output")
+    record = night()
+    assert (record["counts"]["read"], record["problems"]) == (10, [])
+    assert record["rows"] == {"before": 3, "added": 15, "removed": 0, "total": 18, "found": 0}
+    rows = read_rows("output")
+    assert without_nulls(rows[:3]) == without_nulls(before)
+    assert [name for name in rows[0] if name.startswith(("input", "meta"))] == [
+        "input_label",
+        "meta.stars",
+        "input_id",
+    ]
+    assert {(row["meta.stars"], row["input_id"]) for row in rows} == {(4, "k")}
+    assert sum(row["top_words"][0]["contribution"] is None for row in rows) == 8
+
+    # Spark and BigQuery take one file's schema for them all.
+    first, *others = map(pq.read_schema, Path("output/labels").iterdir())
+    assert others == [first] * 2
+    assert len(pd.read_parquet("output/labels")) == 18
+    query = "select count(top_words[1].contribution) from 'output/labels/*.parquet'"
+    assert duckdb.sql(query).fetchall() == [(10,)]
+    assert [row["id"] for row in read_rows("output", "rejects")] == ["blank"]
+
+    files = snapshot("output/labels")
+    os.rename("corpus/first.jsonl", "corpus/moved.jsonl")
+    assert (night()["counts"]["read"], snapshot("output/labels")) == (0, files)
+    assert han("report", "output", "--by", "meta.stars")[0] == 0
 
 
 def test_format_1_is_finished_where_it_stopped_and_then_known_by_content(unfinished):
