@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from pipeline.formats import REJECT_SCHEMA, Layout, ReadOptions, layout
+from pipeline.formats.workbook import SHEET_POSITIONS
 from pipeline.monitoring.counts import frequencies
 from pipeline.output.folder import REJECTS, Folder
 from pipeline.report.row_groups import Group, every_group, read, read_rows, these_groups
@@ -58,5 +59,6 @@ def _place(position: int, kind: Layout | None) -> str:
     if kind and kind.format == "parquet":
         return f"row index {position:,}"
     if kind and kind.format == "xlsx":
-        return f"position {position}, which ends with the row's number"
+        sheet, row = divmod(position, SHEET_POSITIONS)
+        return f"row {row:,} of sheet {sheet + 1}"
     return f"byte {position:,}" + (" once decompressed" if kind and kind.compression else "")

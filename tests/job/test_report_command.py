@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 from han_model.checkpoint import load_checkpoint
@@ -139,6 +140,17 @@ def test_a_run_with_only_rejects_shows_them(label, corpus, output):
     write_jsonl(corpus / "a.jsonl", [{"text": ""}])
     label()
     assert re.search("no record was labelled.*empty_text", make_report(output), re.S)
+
+
+def test_a_reject_in_a_workbook_is_placed_by_sheet_and_row(label, corpus, output):
+    book = openpyxl.Workbook()
+    for sheet, second in (book.active, "Superb."), (book.create_sheet(), None):
+        for row in ("id", "text"), ("a", "Dull film."), ("b", second):
+            sheet.append(row)
+    corpus.mkdir()
+    book.save(corpus / "a.xlsx")
+    label()
+    assert "at row 3 of sheet 2, id <bdi>b<" in make_report(output)
 
 
 def test_an_unfinished_or_damaged_folder_says_so(han, two_nights, output):
