@@ -34,7 +34,7 @@ _LINE = 16  # the floats in a line of the cache
 
 
 class Packed(NamedTuple):
-    """Weights with H and A padded to whole vectors. A product is multiplied by its matrix's scale."""
+    """Weights padded to whole vectors. A product is multiplied by its matrix's scale."""
 
     recurrent: np.ndarray  # [2, depth, 3H]
     recurrent_scale: float

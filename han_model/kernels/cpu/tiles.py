@@ -1,7 +1,8 @@
 """Vector plumbing for the CPU kernels: a `Tile` is ROWS sequences by LANES features, in registers.
 
 A `Column` is one number for each of those sequences. Both are generic LLVM vectors, which LLVM
-lowers for whichever processor it compiles for. Arrays of int16 hold numbers between -1 and 1 in fixed point; loads and stores convert.
+lowers for whichever processor it compiles for. Arrays of int16 hold numbers between -1 and 1
+in fixed point; loads and stores convert.
 """
 
 import operator
