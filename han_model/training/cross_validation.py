@@ -10,9 +10,10 @@ from han_model.evaluation.calibration import Validation, calibrate
 from han_model.evaluation.metrics import share_interval, spearman_interval
 from han_model.text.batch import concatenate
 from han_model.training.data.folds import Fold
-from han_model.training.loop import Loop
+from han_model.training.loop import Loop, is_no_worse
 from han_model.training.stages import Stages, Trial
 from han_model.training.state import logits_of
+from han_model.training.teachers.linear import Linear
 
 
 class HeldOut(NamedTuple):
@@ -20,6 +21,9 @@ class HeldOut(NamedTuple):
     validation: Validation  # of every fold
     logits: np.ndarray
     baseline: np.ndarray | None  # the linear model's logits, where it had labels to learn from
+
+    def loss(self) -> float:
+        return self.validation.score(self.logits)[1]
 
     def calibration(self) -> Calibration:
         return calibrate(self.logits, self.validation.targets, self.validation.multi_label)
@@ -40,16 +44,32 @@ class HeldOut(NamedTuple):
 
 
 def cross_validate(stages: Stages, loop: Loop, folds: list[Fold]) -> tuple[Trial, HeldOut]:
-    """The last fold's trial, and the results of all. Each fold has a teacher of its own."""
+    """At the narrowest width that the next does not clearly beat: the last fold's trial, and the
+    results of all the folds.
+    """
+    loop.report(0, "fitting the linear models")
+    members = [stages.fit_linear(fold.training) if len(fold.training) else [] for fold in folds]
+    results = (_at_width(hidden, stages, loop, folds, members) for hidden in stages.widths)
+    trial, held_out = next(results)
+    for wider_trial, wider in results:
+        if is_no_worse(held_out.loss(), wider.loss(), len(wider.logits)):
+            break
+        trial, held_out = wider_trial, wider
+    return trial, held_out
+
+
+def _at_width(
+    hidden: int, stages: Stages, loop: Loop, folds: list[Fold], members: list[list[Linear]]
+) -> tuple[Trial, HeldOut]:
+    """Each fold has a teacher of its own."""
     logits, baselines = [], []
-    for number, fold in enumerate(folds, 1):
-        name = f"fold {number} of {len(folds)}, " if len(folds) > 1 else ""
-        loop.report(0, f"{name}fitting the linear models")
-        members = stages.fit_linear(fold.training) if len(fold.training) else []
+    for number, (fold, linear) in enumerate(zip(folds, members, strict=True), 1):
+        name = f"width {hidden}, " if len(stages.widths) > 1 else ""
+        name += f"fold {number} of {len(folds)}, " if len(folds) > 1 else ""
         fold_loop = replace(loop, validation=fold.validation, prefix=name, soft=fold.soft)
-        trial = stages.trial(fold_loop, fold.training, members)
+        trial = stages.trial(fold_loop, fold.training, linear, hidden)
         logits.append(logits_of(trial.network, fold.validation.documents))
-        baselines += [member(fold.validation.documents) for member in members[:1]]
+        baselines += [member(fold.validation.documents) for member in linear[:1]]
         fold_loop.judge("held out", logits[-1])
     documents, targets, *_ = zip(*(fold.validation for fold in folds), strict=True)
     pooled = Validation(concatenate(documents), np.vstack(targets), *stages.targets.kind)

@@ -68,8 +68,7 @@ class Loop:
         return score, loss
 
     def is_no_worse(self, one: Epoch, other: Epoch) -> bool:
-        """Within the noise of a validation set of this size."""
-        return one.loss <= other.loss * (1 + len(self.validation.targets) ** -0.5)
+        return is_no_worse(one.loss, other.loss, len(self.validation.targets))
 
     def _resume(self, name: str, network: Han, batches: Batches) -> tuple[TrainState, dict, Any]:
         """The state to train from, and the tensors and notes of its snapshot, if there is one."""
@@ -94,6 +93,11 @@ class Loop:
 
     def _has_stalled(self, epochs: list[Epoch]) -> bool:
         return bool(epochs) and len(epochs) - _best(epochs).number >= self.recipe.patience
+
+
+def is_no_worse(loss: float, other: float, documents: int) -> bool:
+    """Within the noise of a validation set of this size."""
+    return bool(loss <= other * (1 + documents**-0.5))
 
 
 def _best(epochs: list[Epoch]) -> Epoch:

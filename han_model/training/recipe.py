@@ -6,6 +6,8 @@ from han_model.errors import Setting, UsageError
 
 CELLS = ("gru", "lstm")
 POOLINGS = ("attention", "featurewise", "mean", "max")
+# Each fills whole vectors on every processor. Wider than these has cost much and given nothing.
+WIDTHS = (16, 32, 48)
 TASKS = ("classify", "score")
 
 
@@ -13,7 +15,7 @@ TASKS = ("classify", "score")
 class Recipe:
     cell: str = "gru"
     pooling: str = "attention"
-    hidden: int = 48
+    hidden: int | None = None  # by default, the narrowest of WIDTHS that a wider does not beat
     embedding: int = 192
     max_words: int = 100_000
     max_rounds: int = 24  # epochs
@@ -44,7 +46,7 @@ class Recipe:
         if self.task not in (None, *TASKS):
             raise UsageError(Setting("task"), f" must be one of {', '.join(TASKS)}")
         for name in ("hidden", "embedding", "max_words", "max_rounds"):
-            if getattr(self, name) < 1:
+            if (size := getattr(self, name)) is not None and size < 1:
                 raise UsageError(Setting(name), " must be 1 or more")
         if self.seed < 0:
             raise UsageError(Setting("seed"), " must be 0 or more")

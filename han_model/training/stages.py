@@ -14,7 +14,7 @@ from han_model.training.data import batches
 from han_model.training.data.corpus import Corpus
 from han_model.training.data.extras import WithExtras
 from han_model.training.loop import Loop, Result
-from han_model.training.recipe import Recipe
+from han_model.training.recipe import WIDTHS, Recipe
 from han_model.training.teachers import linear
 from han_model.training.teachers.blend import Blend
 from han_model.training.teachers.encoder import EncoderTeacher
@@ -30,6 +30,7 @@ _BLENDED_WORDS = 1_100_000  # a round at most: on much text, the linear models c
 _DISTILLATION_SHARE, _FINAL_DISTILLATION_SHARE = 1 / 6, 1 / 3
 # Past these the linear models are slow to fit.
 _LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES = 50_000, 2_000_000
+_ATTENTION_UNITS = 16  # they make a single score, so more would only take time
 
 # An encoder's student: its epochs as shares of `max_rounds`, on a fold and at the end.
 _STUDENT_SHARE, _FINAL_STUDENT_SHARE = 1 / 4, 1 / 2
@@ -64,6 +65,13 @@ class Stages:
     trial_is_final: bool = False  # where the validation documents are not the corpus's
 
     @property
+    def widths(self) -> list[int]:
+        """Those worth trying, narrowest first. With less than a unit a class, accuracy suffers."""
+        if self.recipe.hidden:
+            return [self.recipe.hidden]
+        return [width for width in WIDTHS if width >= min(len(self.targets.classes), WIDTHS[-1])]
+
+    @property
     def encoder_decides(self) -> bool:
         """Whether most targets are an encoder's. Then one stage of a fixed length does it all."""
         if not isinstance(self.start, EncoderTeacher):
@@ -71,9 +79,11 @@ class Stages:
         labels = self.targets.labelled.sum()
         return bool(labels < min(_LABELS_FOR_A_BLEND, len(self.start.read) - labels))
 
-    def trial(self, loop: Loop, training: np.ndarray, members: list[linear.Linear]) -> Trial:
+    def trial(
+        self, loop: Loop, training: np.ndarray, members: list[linear.Linear], hidden: int
+    ) -> Trial:
         recipe = self.recipe
-        setup = self._supervision(training, recipe.seed)
+        setup = self._supervision(training, hidden, recipe.seed)
         if self.encoder_decides:
             epochs = self._epochs(_FINAL_STUDENT_SHARE if self.trial_is_final else _STUDENT_SHARE)
             return Trial(loop.fit_without_validation("student", *setup, epochs), {}, "student")
@@ -100,7 +110,8 @@ class Stages:
     def final(self, loop: Loop, trial: Trial | None) -> Han:
         """Start again from other weights with no document held out, and do as `trial` did."""
         recipe, labelled = self.recipe, np.flatnonzero(self.targets.labelled)
-        setup = self._supervision(labelled, recipe.seed + 1)
+        hidden = trial.network.shape.hidden if trial else self.widths[0]
+        setup = self._supervision(labelled, hidden, recipe.seed + 1)
         if not trial or self.encoder_decides:
             epochs = self._epochs(_FINAL_STUDENT_SHARE)
             return loop.fit_without_validation("final student", *setup, epochs)
@@ -134,7 +145,7 @@ class Stages:
     def _epochs(self, share: float) -> int:
         return math.ceil(share * self.recipe.max_rounds)
 
-    def _supervision(self, documents: np.ndarray, seed: int) -> tuple[Han, WithExtras]:
+    def _supervision(self, documents: np.ndarray, hidden: int, seed: int) -> tuple[Han, WithExtras]:
         """A new network, and the batches to train it on, given these documents' labels."""
         recipe, targets = replace(self.recipe, seed=seed), self.targets
         size = batches.SMALL_BATCH_DOCUMENTS if self.small else batches.BATCH_DOCUMENTS
@@ -150,7 +161,8 @@ class Stages:
             copies = math.ceil(share * len(others) / max(len(documents), 1)) or 1
             documents = np.append(documents.repeat(copies), others)
         (words, width), classes = vectors.shape, len(targets.classes)
-        shape = Shape(words, classes, width, recipe.hidden, recipe.cell, recipe.pooling)
+        attention = None if recipe.pooling == "featurewise" else _ATTENTION_UNITS
+        shape = Shape(words, classes, width, hidden, recipe.cell, recipe.pooling, attention)
         torch.manual_seed(seed)
         network = Han(shape, recipe.dropout, torch.tensor(vectors))
         # Starting from the classes' shares spares the first steps on unbalanced data.
