@@ -5,6 +5,7 @@ import copy
 import torch
 from torch import Tensor
 
+from han_model.kernels.gpu.transfer import to_device
 from han_model.network import Han, Output
 from han_model.text.batch import Batch
 
@@ -23,8 +24,7 @@ class FrozenHan:
         self._table = self._words.lay_out(words.project(network.embedding.weight.detach()))
 
     def __call__(self, batch: Batch) -> Output:
-        device = self._table.device
-        ids, sentence_offsets, document_offsets = (torch.from_numpy(a).to(device) for a in batch)
+        ids, sentence_offsets, document_offsets = to_device(batch, self._table.device)
         words = self._words(self._table, ids, sentence_offsets, False)
         inputs = self._sentences.lay_out(projected := self.sentences.project(words.pooled))
         pooled, attention, terms = self._sentences(inputs, None, document_offsets, True)

@@ -7,8 +7,12 @@ from torch import Tensor, nn
 
 from han_model import kernels
 from han_model.checkpoint import GATES, Checkpoint, Shape
+from han_model.kernels.gpu.transfer import to_device
 from han_model.kernels.operation import Encoded, Encoder, Weights
 from han_model.text.batch import Batch
+
+
+NARROW = 16  # up to this width, a network is too small to overfit, and needs help to learn
 
 
 class Output(NamedTuple):
@@ -31,16 +35,19 @@ class Han(nn.Module):
         self.sentences = Level(2 * shape.hidden, shape)
         self.head = nn.Linear(2 * shape.hidden, shape.classes)
         self.dropout = Dropout(dropout)
+        self.head_dropout = Dropout(dropout if shape.hidden > NARROW else 0)
 
     def forward(self, batch: Batch) -> Output:
         device = self.head.weight.device
-        ids, sentence_offsets, document_offsets = (torch.from_numpy(a).to(device) for a in batch)
+        ids, sentence_offsets, document_offsets = to_device(batch, device)
         distinct, rows = ids.unique(return_inverse=True)  # a repeated word is projected once
         projected = self.words.project(self.dropout(self.embedding(distinct)))
         words = self.words(projected, rows, sentence_offsets)
         projected = self.sentences.project(words.pooled)
         pooled, attention, terms = self.sentences(projected, None, document_offsets, True)
-        return Output(self.head(self.dropout(pooled)), words.attention, attention, terms, projected)
+        return Output(
+            self.head(self.head_dropout(pooled)), words.attention, attention, terms, projected
+        )
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "Han":

@@ -13,13 +13,14 @@ from torch.nn.functional import (
 )
 
 from han_model.frozen import FrozenHan
-from han_model.network import Han
+from han_model.network import NARROW, Han
 from han_model.summary.scale import Scale
 from han_model.text.batch import Batch
 from han_model.training.data.batches import TrainingBatch
 from han_model.training.recipe import Recipe
 
 _WARM_UP_STEPS, _LARGEST_GRADIENT = 30, 2.0  # of the learning rates; of the gradient's norm
+_NARROW_HASTE = 2  # a unit with half as many inputs moves half as far in a step
 _AVERAGE_EVERY = 10  # steps: averaging reads the whole embedding, which a step does not
 _ORDER_WEIGHT = 4.0  # of the loss on a score's expected value, beside that on its levels
 _WORDS_AT_ONCE = 250_000  # bounds the memory of validating
@@ -54,7 +55,8 @@ class TrainState:
         self._steps += 1
         recipe, warm_up = self._recipe, min(1, self._steps / _WARM_UP_STEPS)
         groups = (group for optimiser in self._optimisers for group in optimiser.param_groups)
-        rates = recipe.learning_rate, recipe.head_rate, recipe.embedding_rate
+        haste = _NARROW_HASTE if self.network.shape.hidden <= NARROW else 1
+        rates = haste * recipe.learning_rate, recipe.head_rate, recipe.embedding_rate
         for group, rate in zip(groups, rates, strict=True):
             group["lr"] = warm_up * rate
         for optimiser in self._optimisers:
