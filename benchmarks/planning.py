@@ -52,7 +52,7 @@ def _night(output: Path, files: int, changed: int) -> str:
     from pipeline import graph, job  # noqa: F401 - so that the imports are not counted as planning
     from pipeline.monitoring.counts import Tally
     from pipeline.output.folder import LABELS, waiting_name
-    from pipeline.planning.entries import to_table
+    from pipeline.planning.entries import from_table, to_table
     from pipeline.planning.ledger import Ledger, Output, State
     from pipeline.storage import s3, write_bytes
 
@@ -67,7 +67,7 @@ def _night(output: Path, files: int, changed: int) -> str:
             started = time.process_time()
             read = (
                 one._replace(rows=1, digest=rng.getrandbits(64), head=rng.getrandbits(64))
-                for one in unit.entries
+                for one in from_table(unit.entries)
             )
             write_bytes(folder / (name := waiting_name(folder.run_id, "rows")), b"")
             made = Output(

@@ -5,7 +5,9 @@ import functools
 import logging
 import random
 from collections.abc import Callable
+from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -45,7 +47,7 @@ def ours(rows: list[Row], call: argparse.Namespace) -> Result:
 
     found = Classifier.load(call.model, "cpu").predict(row["text"] for row in rows)
     right = [one.label == str(row["label"]) for one, row in zip(found, rows, strict=True)]
-    return _rate(job, rows, call.documents, 2), float(np.mean(right))
+    return _rate(job, rows, call.documents, 3), float(np.mean(right))
 
 
 def stock(rows: list[Row], call: argparse.Namespace) -> Result:
@@ -54,17 +56,36 @@ def stock(rows: list[Row], call: argparse.Namespace) -> Result:
     return _rate(label, rows, call.stock_documents or call.documents, 1), None
 
 
-def fasttext(rows: list[Row], call: argparse.Namespace) -> Result:
+def _fasttext_model(rows: list[Row], call: argparse.Namespace) -> tuple[Any, float]:
+    """The model and its accuracy."""
     from benchmarks.peers import fasttext_job
 
     examples = read_rows(call.train)
     model = fasttext_job.train_for_speed(random.Random(0).sample(examples, len(examples)))
     found = fasttext_job.predict(model, [row["text"] for row in rows])
     right = [str(row["label"]) in one for one, row in zip(found, rows, strict=True)]
+    return model, float(np.mean(right))
+
+
+def fasttext(rows: list[Row], call: argparse.Namespace) -> Result:
+    from benchmarks.peers import fasttext_job
+
+    model, accuracy = _fasttext_model(rows, call)
     with scratch() as folder:
         model.save_model(str(folder / "model.bin"))
         job = functools.partial(fasttext_job.label, folder / "model.bin")
-        return _rate(job, rows, call.documents, 2), float(np.mean(right))
+        return _rate(job, rows, call.documents, 2), accuracy
+
+
+def fasttext_loop(rows: list[Row], call: argparse.Namespace) -> Result:
+    """fastText's own C++ loop, on text that is tokenised already, writing nothing."""
+    from benchmarks.peers import fasttext_job
+
+    model, accuracy = _fasttext_model(rows, call)
+    lines = [fasttext_job.line(row["text"], [str(row["label"])]) for row in rows]
+    with scratch() as folder:
+        (file := folder / "test.txt").write_text("".join(islice(cycle(lines), call.documents)))
+        return call.documents / seconds(lambda: model.test(str(file)), 3), accuracy
 
 
 def onnx(rows: list[Row], call: argparse.Namespace) -> Result:
@@ -92,6 +113,7 @@ def distilbert(rows: list[Row], call: argparse.Namespace) -> Result:
 
 CONTESTANTS = {
     "ours": (ours, "han-pipeline, with reasons"),
+    "loop": (fasttext_loop, "fastText's bare loop"),
     "fasttext": (fasttext, "datatrove + fastText"),
     "onnx": (onnx, "our network alone on ONNX Runtime"),
     "stock": (stock, "Beam, NLTK and `nn.GRU` as they come"),

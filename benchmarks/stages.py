@@ -11,6 +11,7 @@ from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
 from pipeline.output.folder import Folder
 from pipeline.output.writer import UnitWriter
+from pipeline.planning.entries import to_table
 from pipeline.planning.listing import list_inputs
 
 
@@ -33,21 +34,22 @@ def print_stages(corpus: Path, model: str) -> None:
             classifier.summarise(*pair, options) for pair in zip(segments, inferences, strict=True)
         ]
 
-    results = [one.add_column(0, "model", pa.repeat(model, len(one))) for one in summarise()]
+    results = list(map(classifier.signed, summarise()))
 
     def write() -> None:
         with scratch() as folder:
             writer = UnitWriter(Folder(str(folder)), "run-0")
-            for pair in zip(records, results, strict=True):
-                writer.write(*pair)
-            writer.finish([], {})
+            for one, result in zip(records, results, strict=True):
+                writer.write(one, {"": result}, {"": classifier.path})
+            writer.finish(to_table([]), (), {})
 
     documents, words = sum(map(len, texts)), sum(len(batch.ids) for batch in batches)
     sentences = sum(int(batch.document_offsets[-1]) for batch in batches)
-    hidden = classifier.checkpoint.shape.hidden
-    # A position takes 6 H^2 multiplications in the GRU and 4 H^2 in the attention, in 16 bits at
+    hidden, units = (shape := classifier.checkpoint.shape).hidden, shape.attention_units
+    # A position takes 6 H^2 multiplications in the GRU and 2 H A in the attention, in 16 bits at
     # twice the float rate. A sentence's input terms take 12 H^2 more, as floats.
-    arithmetic = hidden**2 * (10 * (words + sentences) / 2 + 12 * sentences) / peak
+    position = 6 * hidden**2 + 2 * hidden * units
+    arithmetic = (position * (words + sentences) / 2 + 12 * hidden**2 * sentences) / peak
     text_bytes, result_bytes = (sum(one.nbytes for one in some) for some in (texts, results))
     stages = {
         "read": (lambda: all(files.read(ReadOptions())), corpus.stat().st_size / bandwidth),

@@ -13,7 +13,7 @@ from han_model import Classifier
 from han_model.checkpoint import Shape
 from han_model.network import Han
 from han_model.training.data.batches import BATCH_DOCUMENTS, TrainingBatch
-from han_model.training.recipe import Recipe
+from han_model.training.recipe import WIDTHS, Recipe
 from han_model.training.state import TrainState
 
 _STEPS = 20
@@ -30,9 +30,9 @@ def _measure(corpus: str) -> None:
 
     words = model.checkpoint.shape.words
     ours = TrainState(
-        Han(Shape(words, 2, recipe.embedding, recipe.hidden), recipe.dropout), recipe, False
+        Han(Shape(words, 2, recipe.embedding, WIDTHS[0]), recipe.dropout), recipe, False
     )
-    packed = PackedHan(words, recipe.embedding, recipe.hidden)
+    packed = PackedHan(words, recipe.embedding, WIDTHS[0])
     embedding, *dense = packed.parameters()
     optimisers = torch.optim.SparseAdam([embedding]), torch.optim.AdamW(dense, fused=True)
 

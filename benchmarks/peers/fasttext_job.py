@@ -18,14 +18,14 @@ def tokenise(text: str) -> str:
     return " ".join(_TOKEN.findall(text.lower().replace("<br />", " ")))
 
 
+def line(text: str, labels: list[str]) -> str:
+    return " ".join([*(_PREFIX + name for name in labels), tokenise(text)]) + "\n"
+
+
 def train(texts: list[str], labels: list[list[str]], **settings: Any) -> Any:
     """The examples must be shuffled already: fastText reads them in order."""
     with scratch() as folder:
-        lines = (
-            " ".join([*(_PREFIX + name for name in names), tokenise(text)]) + "\n"
-            for text, names in zip(texts, labels, strict=True)
-        )
-        (folder / "train.txt").write_text("".join(lines))
+        (folder / "train.txt").write_text("".join(map(line, texts, labels)))
         # With fewer threads than this, fastText leaves part of its matrix uninitialised.
         return fasttext.train_supervised(
             str(folder / "train.txt"), thread=12, verbose=0, **settings
