@@ -13,6 +13,7 @@ from han_model.kernels.cpu.forward import Packed, Work, forward, longest_first, 
 from han_model.kernels.cpu.tiles import FIXED_POINT_ONE, INTEGER_PRODUCTS, LANES, ROWS
 from han_model.kernels.operation import Encoded, Weights
 from han_model.runtime.threads import ThreadPool
+from han_model.text import room
 
 _Result = TypeVar("_Result")
 # Below this, handing work to another thread takes longer than the work.
@@ -95,10 +96,11 @@ class _Call:
         self._order, self._steps = longest_first(work.offsets)
 
     def forward(self, state_type: type, threads: int) -> tuple[Tensor, ...]:
+        width, positions = self._width, self._positions + 1
         outputs = (
-            np.empty((len(self._order) + 1, self._width), np.float32),
-            np.empty(self._positions + 1, np.float32),
-            np.empty((self._positions + 1 if self._with_terms else 0, self._width), np.float32),
+            room.pooled((len(self._order) + 1) * width, np.float32).reshape(-1, width),
+            room.pooled(positions, np.float32),
+            room.pooled(self._with_terms * positions * width, np.float32).reshape(-1, width),
         )
 
         def run(order: np.ndarray) -> None:
