@@ -135,7 +135,7 @@ def distil(folder: Path, teacher: Checkpoint, recipe: Recipe = STUDENT) -> Check
     columns = np.outer(opinion / opinion.std() * DEVIATION, [1, -1] * 2)
     vectors = np.hstack([np.asarray(teacher.weights["embedding.weight"])[1:], columns])
     start = KeyedVectors(vectors.shape[1])
-    start.add_vectors(teacher.vocabulary, vectors)
+    start.add_vectors([word.replace(" ", "") for word in teacher.vocabulary], vectors)
     with tempfile.NamedTemporaryFile(prefix="teacher-", suffix=".bin") as file:
         start.save_word2vec_format(file.name, binary=True)
         recipe = replace(recipe, embeddings=file.name)
