@@ -48,11 +48,8 @@ def find_dialect(stream: Stream) -> Dialect | None:
 
 def has_bare_quotes(head: bytes) -> bool:
     """Whether TSV was written with no quoting: a writer that quotes leaves no quote bare."""
-    for view in {head, head.replace(b'\\"', b"")}:
-        rest, quoted = _QUOTED_TSV_FIELD.subn(b"", view)
-        if sum(b'"' in line for line in rest.splitlines()[:-1]) <= quoted * (view is head):
-            return False
-    return True
+    rest, quoted = _QUOTED_TSV_FIELD.subn(b"", head.replace(b'\\"', b""))
+    return sum(b'"' in line for line in rest.splitlines()[:-1]) > quoted
 
 
 def _find_header(stream: Stream, separators: str, start: int) -> Dialect | None:
