@@ -2,15 +2,16 @@
 
 import bz2
 import contextlib
+import functools
 import itertools
 import lzma
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import psutil
 from isal import igzip_lib
 
 from han_model.errors import Setting, UsageError
@@ -93,9 +94,10 @@ def _members(
         raise EOFError(f"the {compression} data is truncated")
 
 
+@functools.cache
 def _memory() -> int:
     """The machine's, or its container's."""
-    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    size: int = psutil.virtual_memory().total
     with contextlib.suppress(OSError, ValueError):
         size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return size

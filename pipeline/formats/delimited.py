@@ -130,7 +130,8 @@ class _Table:
             if count == self._splitter.BAD_QUOTE:
                 detail = "a stray or unclosed quote, or far too many fields"
             self._out.reject(position + start, Reason.BAD_ROW, detail, data[start:end])
-        records, fields = records[rows & good], fields[rows & good]
+        if not (good := good & rows).all():
+            records, fields = records[good], fields[good]
         view, arrays = np.frombuffer(data, np.uint8), []
         for slot, column in enumerate(self._columns):
             if column is None:

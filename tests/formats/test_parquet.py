@@ -144,7 +144,8 @@ def test_kept_values_of_every_type_are_unaltered(read):
 
 
 @pytest.mark.parametrize(
-    ("values", "unit"), [([253402300799999999, None, -(2**55)], "us"), ([1, None, 2], "ns")]
+    ("values", "unit"),
+    [([253402300799999999, None, -400_000 * 86_400 * 10**6], "us"), ([1, None, 2], "ns")],
 )
 def test_int96_keeps_its_range_and_its_precision(read, values, unit):
     times = pa.array(values * 100, pa.timestamp(unit, "UTC"))
