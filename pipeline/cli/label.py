@@ -56,7 +56,8 @@ def run(parser: Parser, arguments: list[str]) -> int:
     parsed, beam_flags = parser.parse_known_args(arguments)
     if parsed.fail_on_drift and "--no_wait_until_finish" in beam_flags:
         raise UsageError("--fail_on_drift needs the job's result: leave out --no_wait_until_finish")
-    _check_is_folder(parsed.output)
+    if not (beam_flags and "://" in parsed.output):  # such flags may say where the bucket is
+        _check_is_folder(parsed.output)
     beam_options: Any = ()
     # Beam takes seconds to import, and naming the default runner changes nothing.
     if "=".join(beam_flags) not in ("", "--runner=DirectRunner"):

@@ -1,7 +1,6 @@
 """The Parquet files of a unit: writing one, reading one back, and giving several one schema."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
@@ -134,10 +133,10 @@ def common_schema(
 def _merged(earlier: list[Role], later: list[Role]) -> list[Role]:
     """A model's new column follows the one that it follows in `later`. Kept fields come last."""
     merged, known = list(earlier), set(earlier)
-    for before, role in itertools.pairwise([None, *later]):
+    for index, role in enumerate(later):
         if role not in known:
-            is_last = before is None or role.model is None
-            merged.insert(len(merged) if is_last else merged.index(before) + 1, role)
+            is_last = not index or role.model is None
+            merged.insert(len(merged) if is_last else merged.index(later[index - 1]) + 1, role)
     return merged
 
 

@@ -1,10 +1,13 @@
 import os
+from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
 
 from han_model import UsageError
 from pipeline.output.folder import LOCK, Folder
+from pipeline.planning.changes import Changes
+from pipeline.planning.ledger import Ledger
 from tests.support import random_checkpoint, read_ids, read_rows, records, run_records, write_jsonl
 
 
@@ -167,3 +170,16 @@ def test_a_second_run_at_once_is_refused(label, corpus, output):
     with folder.store.lock(folder / LOCK), pytest.raises(UsageError, match="another run"):
         label()
     assert label()["counts"]["labelled"] == 3
+
+
+def test_a_night_with_nothing_new_goes_through_the_ledger_once(label, corpus):
+    write_jsonl(corpus / "a.jsonl", records(2))
+    label()
+    with (
+        mock.patch.object(Ledger, "from_bytes", wraps=Ledger.from_bytes) as parse,
+        mock.patch.object(
+            Changes, "__init__", autospec=True, side_effect=Changes.__init__
+        ) as compare,
+    ):
+        assert label()["counts"]["read"] == 0
+    assert (parse.call_count, compare.call_count) == (1, 1)
