@@ -32,7 +32,8 @@ from pipeline.formats import ReadOptions
 from pipeline.planning.listing import list_inputs
 
 TEACHER = Recipe(hidden=32, max_words=50_000, max_rounds=28, seed=1)
-STUDENT = Recipe(hidden=16, max_words=50_000, max_rounds=16, embedding_rate=2e-4)
+# With the same seed, it holds out the same reviews as its teacher, which has not seen them.
+STUDENT = Recipe(hidden=16, max_words=50_000, max_rounds=16, embedding_rate=2e-4, seed=1)
 TRANSFORMER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 # The student sees reviews with parts missing, which makes it less sure than its labels.
 _SHARPENING = 1.6
