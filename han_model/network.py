@@ -11,7 +11,6 @@ from han_model.kernels.gpu.transfer import to_device
 from han_model.kernels.operation import Encoded, Encoder, Weights
 from han_model.text.batch import Batch
 
-
 NARROW = 16  # up to this width, a network is too small to overfit, and needs help to learn
 
 

@@ -85,8 +85,9 @@ def label_corpus(
         where = {name: reference.path for name, reference in references.items()}
         scored = "" in opened and opened[""][1].scored
         labelling = labelling_of(hashes, read_options, summary, limit=limit)
+        choices = relabel == "all", overwrite, prune
         settings = Settings(
-            folder.run_id, read_options, labelling, cores, relabel == "all", overwrite, prune
+            folder.run_id, read_options, labelling, cores, *choices, plain or launch().local
         )
         profiles = {
             name: checkpoint.training.get("validation", {}).get("profile")

@@ -9,9 +9,10 @@ from typing import Any, BinaryIO, NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from han_model.errors import Setting, UsageError
-from pipeline.formats import compression, json_arrays
+from pipeline.formats import compression, json_arrays, sharing
 from pipeline.formats.extents import HEAD_LENGTH, Trace
 from pipeline.formats.options import Layout, Piece, ReadOptions
+from pipeline.storage import store_for
 from pipeline.storage.store import StoreFault
 
 # The unit of reading, parsing and striping: it makes Python's share small and fits the cache.
@@ -193,10 +194,13 @@ class Stream:
 
     def _decode(self) -> Iterator[bytes]:
         first, chunks = _first(self._read())
+        planned_stripes = self.layout.splitting == "stripe" and self._stripes > 1
         if found := compression.compression_of(first):  # whatever the name says
             self.layout = self.layout._replace(compression=found)
             self._give_up_ranges()
-        if self.layout.compression:
+        if self.layout.compression and planned_stripes and not self.piece.gzip_encoded:
+            chunks = self._share(self.layout.compression)
+        elif self.layout.compression:
             chunks = compression.decompress(
                 chunks, self.layout.compression, BLOCK_BYTES, self._stripes
             )
@@ -205,6 +209,19 @@ class Stream:
             if not first.startswith(codecs.BOM_UTF8):
                 chunks = _transcode(chunks, self.options.encoding)
         yield from chunks
+
+    def _share(self, kind: str) -> Iterator[bytes]:
+        file, size, stripes = self._file, self.piece.size, self._stripes
+
+        def unpack() -> Iterator[sharing.Chunk]:
+            file.seek(0)
+            stored = iter(lambda: file.read(min(BLOCK_BYTES, size - file.tell())), b"")
+            for content in compression.decompress(stored, kind, BLOCK_BYTES, stripes):
+                yield content, file.tell()
+
+        key = self.piece._replace(part=0), store_for(self.piece.source).version(file)
+        for content, self._stored in sharing.shared(key, stripes, unpack):
+            yield content
 
     def _give_up_ranges(self) -> None:
         """The plan went by the file's name, and every part finds out here that it was wrong."""

@@ -49,9 +49,13 @@ def refuse_versioned_tables(folders: Iterable[str]) -> None:
 
     def kind_of(folder: str) -> str | None:
         store, (parent, _, name) = store_for(folder), folder.rpartition("/")
-        with contextlib.suppress(PermissionError, NotADirectoryError):  # rights may end at the files
+        with contextlib.suppress(
+            PermissionError, NotADirectoryError
+        ):  # rights may end at the files
             # With column mapping, Delta scatters its files over folders of two letters.
-            if any(store.sizes(f"{one}/_delta_log") for one in [folder, parent][: 1 + (len(name) == 2)]):
+            if any(
+                store.sizes(f"{one}/_delta_log") for one in [folder, parent][: 1 + (len(name) == 2)]
+            ):
                 return "Delta"
             if store.sizes(f"{folder}/.hoodie"):
                 return "Hudi"

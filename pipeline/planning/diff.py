@@ -73,9 +73,7 @@ def plan(
 
     begun = pa.concat_tables([with_defaults(where(changes.new, ~has_moved)), to_table(to_read)])
     begun = with_column(begun, "scan", pa.repeat(pa.scalar(settings.run_id), len(begun)))
-    pieces = plan_units(
-        begun, to_table(leftovers), settings.options, settings.workers, settings.run_id
-    )
+    pieces = plan_units(begun, to_table(leftovers), settings)
     left = {content.source for content in moves.sure.values()}
     others = where(ledger.entries, ~is_in(ledger.entries["source"], files.keys() | left))
     # What an earlier run left undone is owed still, unless this run sees to it.

@@ -15,6 +15,7 @@ class Settings:
     relabel_all: bool = False
     overwrite: bool = False
     prune: bool = False
+    one_machine: bool = True
 
     @property
     def limit(self) -> int | None:

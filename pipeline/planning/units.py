@@ -10,13 +10,17 @@ import pyarrow.compute as pc
 
 from pipeline.formats.options import ReadOptions, known_layout
 from pipeline.planning.entries import from_table
+from pipeline.planning.settings import Settings
 from pipeline.planning.tables import from_stream, take, to_stream, with_column
 
-# In bytes of text. The largest is some twenty seconds of work, which is all that a kill can lose.
+# In bytes of text. The largest is some seconds of work, which is all that a kill can lose.
 SMALLEST_UNIT, USUAL_UNIT, LARGEST_UNIT = 1 << 20, 32 << 20, 256 << 20
 # Opening a file takes about as long as labelling this many bytes.
 _LOCAL_FILE_COST, _REMOTE_FILE_COST = 1_000, 200_000
 _GZIP_EXPANSION = 3
+# Each stripe passes over the whole file. On one machine they share its decompression. On a cluster
+# each pays for it, and beyond this many that is most of their work.
+_CLUSTER_STRIPES = 8
 _ENDING = r"(?P<ending>(?:\.[^./]*){0,2})$"  # as in .jsonl.gz
 
 
@@ -36,22 +40,22 @@ class Unit:
         return from_stream(self.packed)
 
 
-def plan_units(
-    files: pa.Table, leftovers: pa.Table, options: ReadOptions, workers: int, run_id: str
-) -> pa.Table:
+def plan_units(files: pa.Table, leftovers: pa.Table, settings: Settings) -> pa.Table:
     """An entry for each piece of the files, and for each leftover piece of a file split before.
 
     The rows of a `unit` are adjacent. The heaviest units come first, since the local runner deals
     them out in turn.
     """
-    weights, most_parts = _weigh(files, options, workers)
+    options, workers, run_id = settings.options, settings.workers, settings.run_id
+    stripes = workers if settings.one_machine else min(workers, _CLUSTER_STRIPES)
+    weights, most_parts = _weigh(files, options, stripes)
     # Units of the usual size, but one for every worker of a small job, and four of a large one.
     share = weights.sum() / workers
     size = max(SMALLEST_UNIT, min(share, USUAL_UNIT), min(share / 4, LARGEST_UNIT))
     parts = np.minimum(_round_up(weights / size, workers), most_parts).astype(np.int64)
 
     pieces = pa.concat_tables([_split(files, parts), leftovers])
-    weights = np.append(weights.repeat(parts), _weigh(leftovers, options, workers)[0])
+    weights = np.append(weights.repeat(parts), _weigh(leftovers, options, stripes)[0])
     parts = pieces["parts"].to_numpy()
     units = _group(weights / parts, parts == 1, size, workers)
 
@@ -73,12 +77,11 @@ def units_of(plan: pa.Table) -> Iterator[Unit]:
         start += count
 
 
-def _weigh(files: pa.Table, options: ReadOptions, workers: int) -> tuple[np.ndarray, np.ndarray]:
+def _weigh(files: pa.Table, options: ReadOptions, stripes: int) -> tuple[np.ndarray, np.ndarray]:
     """Each file's work in bytes of text, and the most parts that it can usefully have."""
     if not len(files):
         return np.empty(0), np.empty(0)
-    # Every stripe scans the whole file, so there are no more of them than workers.
-    limits = {"range": np.inf, "rows": np.inf, "stripe": workers, "whole": 1}
+    limits = {"range": np.inf, "rows": np.inf, "stripe": stripes, "whole": 1}
     # Files that end alike are read alike, so only one of each kind becomes Python objects.
     endings = pc.extract_regex(files["source"], _ENDING).combine_chunks().field("ending")
     kinds = 2 * pc.dictionary_encode(endings).indices.to_numpy() + files["gzip_encoded"].to_numpy()
@@ -86,17 +89,15 @@ def _weigh(files: pa.Table, options: ReadOptions, workers: int) -> tuple[np.ndar
     traits = np.empty((len(firsts), 3))
     for kind, file in enumerate(from_table(files.take(firsts))):
         how = known_layout(os.fsdecode(file.source), options)
-        if (
-            file.gzip_encoded and how.splitting != "stripe"
-        ):  # a .gz is weighed as compressed already
+        # A .gz is weighed as compressed already.
+        if file.gzip_encoded and how.splitting != "stripe":
             how = how._replace(splitting="whole", expansion=how.expansion * _GZIP_EXPANSION)
         traits[kind] = how.expansion, how.splitting != "rows", limits[how.splitting]
     expansion, offset_in_bytes, most_parts = traits[kinds].T
     left = files["size"].to_numpy() * expansion - files["offset"].to_numpy() * offset_in_bytes
     is_remote = pc.match_substring(files["source"], "://").to_numpy()
-    return np.maximum(left, 0) + np.where(
-        is_remote, _REMOTE_FILE_COST, _LOCAL_FILE_COST
-    ), most_parts
+    opening = np.where(is_remote, _REMOTE_FILE_COST, _LOCAL_FILE_COST)
+    return np.maximum(left, 0) + opening, most_parts
 
 
 def _split(files: pa.Table, parts: np.ndarray) -> pa.Table:

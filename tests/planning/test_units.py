@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.formats import ReadOptions
 from pipeline.planning.entries import Entry, pieces_of, to_table
+from pipeline.planning.settings import Settings
 from pipeline.planning.units import LARGEST_UNIT, plan_units, units_of
 
 MB = 1 << 20
@@ -17,12 +17,16 @@ files = st.lists(
 )
 
 
-def units(files, workers, gzip_encoded=False):
+def units(files, workers, gzip_encoded=False, **settings):
     listed = (
         Entry(f"/{n}{ending}".encode(), size, "v", gzip_encoded)
         for n, (ending, size) in enumerate(files)
     )
-    return list(units_of(plan_units(to_table(listed), to_table([]), ReadOptions(), workers, "r")))
+    return list(
+        units_of(
+            plan_units(to_table(listed), to_table([]), Settings("r", workers=workers, **settings))
+        )
+    )
 
 
 @given(files, st.integers(1, 40))
@@ -46,6 +50,11 @@ def test_workers_get_equal_shares_and_a_small_job_stays_whole():
     assert len(units([(".jsonl", 100 * MB)], 3)) == 6
     assert [len(unit.entries) for unit in units([(".txt", MB // 10)] * 120, 4)] == [30] * 4
     assert len(units([(".txt", 1000)] * 100, 16)) == 1
+
+
+def test_a_cluster_passes_over_a_compressed_file_only_a_few_times():
+    large = [(".jsonl.gz", 10_000 * MB)]
+    assert (len(units(large, 128, one_machine=False)), len(units(large, 128))) == (8, 128)
 
 
 def test_the_heaviest_unit_comes_first():
