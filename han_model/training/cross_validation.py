@@ -15,9 +15,6 @@ from han_model.training.stages import Stages, Trial
 from han_model.training.state import logits_of
 from han_model.training.teachers.linear import Linear
 
-# A lower loss by this share is about 0.3 points of accuracy. Less is not worth half of the speed.
-_WORTH_WIDENING = 0.04
-
 
 class HeldOut(NamedTuple):
     folds: list[Fold]
@@ -55,7 +52,7 @@ def cross_validate(stages: Stages, loop: Loop, folds: list[Fold]) -> tuple[Trial
     results = (_at_width(hidden, stages, loop, folds, members) for hidden in stages.widths)
     trial, held_out = next(results)
     for wider_trial, wider in results:
-        if is_no_worse(held_out.loss(), wider.loss(), len(wider.logits), _WORTH_WIDENING):
+        if is_no_worse(held_out.loss(), wider.loss(), len(wider.logits)):
             break
         trial, held_out = wider_trial, wider
     return trial, held_out

@@ -95,9 +95,9 @@ class Loop:
         return bool(epochs) and len(epochs) - _best(epochs).number >= self.recipe.patience
 
 
-def is_no_worse(loss: float, other: float, documents: int, leeway: float = 0) -> bool:
-    """Within the noise of a validation set of this size, or within `leeway` if that is more."""
-    return bool(loss <= other * (1 + max(documents**-0.5, leeway)))
+def is_no_worse(loss: float, other: float, documents: int) -> bool:
+    """Within the noise of a validation set of this size."""
+    return bool(loss <= other * (1 + documents**-0.5))
 
 
 def _best(epochs: list[Epoch]) -> Epoch:

@@ -30,7 +30,7 @@ _BLENDED_WORDS = 1_100_000  # a round at most: on much text, the linear models c
 _DISTILLATION_SHARE, _FINAL_DISTILLATION_SHARE = 1 / 6, 1 / 3
 # Past these the linear models are slow to fit.
 _LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES = 50_000, 2_000_000
-_ATTENTION_UNITS = 16  # they make a single score, so more would only take time
+_ATTENTION_UNITS = 16  # where that is one for each class; more would only take time
 
 # An encoder's student: its epochs as shares of `max_rounds`, on a fold and at the end.
 _STUDENT_SHARE, _FINAL_STUDENT_SHARE = 1 / 4, 1 / 2
@@ -161,7 +161,8 @@ class Stages:
             copies = math.ceil(share * len(others) / max(len(documents), 1)) or 1
             documents = np.append(documents.repeat(copies), others)
         (words, width), classes = vectors.shape, len(targets.classes)
-        attention = None if recipe.pooling == "featurewise" else _ATTENTION_UNITS
+        has_few_cues = recipe.pooling != "featurewise" and classes <= _ATTENTION_UNITS
+        attention = _ATTENTION_UNITS if has_few_cues else None
         shape = Shape(words, classes, width, hidden, recipe.cell, recipe.pooling, attention)
         torch.manual_seed(seed)
         network = Han(shape, recipe.dropout, torch.tensor(vectors))
