@@ -2,6 +2,8 @@ import os
 
 # Before any cloud client is imported: no test may ask a metadata address for credentials.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+# As `han train` does before it imports PyTorch, whose idle threads would spin on busy cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 import pytest
 from hypothesis import settings
