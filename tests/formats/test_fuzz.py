@@ -9,6 +9,7 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import zipfile
 from unittest import mock
 
@@ -66,7 +67,10 @@ def outcome(name, data, parts=1, kind=KINDS[0], keep="k:string", **options):
     """Each record's position and result, in order of position. By default `kind` is fixed."""
 
     def opener(_):
-        return io.BytesIO(data)
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - the reader closes it
+        file.write(data)
+        file.seek(0)
+        return file
 
     pieces = [Piece(name, len(data), part, parts) for part in range(parts)]
     options, kept = ReadOptions(keep=(keep,), **options), pa.schema({"k": kind})

@@ -89,7 +89,7 @@ def test_inference_runs_on_one_core_while_other_threads_keep_theirs():
             seen.append(ThreadPoolExecutor(1).submit(torch.get_num_threads).result())
 
         model.network.head.register_forward_hook(look)
-        batch = model.segment(to_arrow(SHORT)).batch
+        batch = model.segment(to_arrow(SHORT[:100])).batch  # few enough to go through at once
         model.infer(batch)
         ThreadPoolExecutor(1).submit(model.infer, batch).result()
         assert seen == [1, 2, 1, 2], seen

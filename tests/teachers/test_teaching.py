@@ -13,15 +13,16 @@ from tests.support import CUES, document, records, write_jsonl
 from tests.teachers.words import FOREIGN, SYNONYMS
 
 THREE = tuple(CUES)
-QUICK = "--hidden=16", "--embedding=16", "--max_rounds=6"
+QUICK = "--hidden=16", "--embedding=16"
 
 
 @pytest.fixture
 def attempt(han, tmp_path):
     """Runs `han train`. A list of rows becomes a file, and so does the text for `classes`."""
 
-    def run(*flags, classes=None, **files):
+    def run(*flags, classes=None, rounds=6, **files):
         call = ["train", "--output", tmp_path / "model", "--overwrite", *QUICK, *flags]
+        call += ["--max_rounds", rounds]
         for name, rows in files.items():
             call += [f"--{name}", write_jsonl(tmp_path / f"{name}.jsonl", rows)]
         if classes is not None:
@@ -97,7 +98,7 @@ def test_a_folds_teacher_never_sees_its_held_out_labels(taught, encoder, monkeyp
     )
     rng = random.Random(0)
     noise = [{**row, "label": rng.choice("xy")} for row in records(100)]
-    model, *_ = taught(encoder, "--max_rounds=1", input=noise, unlabelled=records(150, 1))
+    model, *_ = taught(encoder, rounds=1, input=noise, unlabelled=records(150, 1))
     *folds, final = lessons
     assert (len(folds), len(final)) == (5, 100)
     assert len(set.intersection(*folds)) == 2  # each class keeps its first document
@@ -125,12 +126,12 @@ def test_more_labels_cost_only_their_own_reading_and_a_big_corpus_is_sampled(
     taught, encoder, monkeypatch
 ):
     monkeypatch.setitem(sample.BUDGET, "cpu", 2000)
-    corpus, flags = records(400, 1), (encoder, "--max_rounds=1")
-    model, *_ = taught(*flags, input=records(6), unlabelled=corpus)
+    corpus = records(400, 1)
+    model, *_ = taught(encoder, rounds=1, input=records(6), unlabelled=corpus)
     read = model.checkpoint.training["teacher"]["documents_read"]
     assert 50 < read < 120
     more = records(6) + records(4, 5)
-    *_, progress = taught(*flags, input=more, unlabelled=corpus[::-1])
+    *_, progress = taught(encoder, rounds=1, input=more, unlabelled=corpus[::-1])
     assert f" 4 documents to read, and {read} in its cache" in progress
 
 
