@@ -10,7 +10,7 @@ demo: $(VENV)/.has-test
 	@$(BIN)/python examples/show_labels.py out/demo
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # `make test` runs only the first few of these.
 test-histories: $(VENV)/.has-test

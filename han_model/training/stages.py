@@ -30,7 +30,9 @@ _BLENDED_WORDS = 1_100_000  # a round at most: on much text, the linear models c
 _DISTILLATION_SHARE, _FINAL_DISTILLATION_SHARE = 1 / 6, 1 / 3
 # Past these the linear models are slow to fit.
 _LINEAR_DOCUMENTS, _LINEAR_DOCUMENTS_TIMES_CLASSES = 50_000, 2_000_000
-_ATTENTION_UNITS = 16  # where that is one for each class; more would only take time
+# With up to so many classes, as many attention units do, and a narrow network may. With more, it
+# loses accuracy on new text that held-out documents do not show.
+_FEW_CLASSES = 16
 
 # An encoder's student: its epochs as shares of `max_rounds`, on a fold and at the end.
 _STUDENT_SHARE, _FINAL_STUDENT_SHARE = 1 / 4, 1 / 2
@@ -66,10 +68,10 @@ class Stages:
 
     @property
     def widths(self) -> list[int]:
-        """Those worth trying, narrowest first. With less than a unit a class, accuracy suffers."""
+        """Those worth trying, narrowest first."""
         if self.recipe.hidden:
             return [self.recipe.hidden]
-        return [width for width in WIDTHS if width >= min(len(self.targets.classes), WIDTHS[-1])]
+        return list(WIDTHS if len(self.targets.classes) <= _FEW_CLASSES else WIDTHS[-1:])
 
     @property
     def encoder_decides(self) -> bool:
@@ -161,8 +163,8 @@ class Stages:
             copies = math.ceil(share * len(others) / max(len(documents), 1)) or 1
             documents = np.append(documents.repeat(copies), others)
         (words, width), classes = vectors.shape, len(targets.classes)
-        has_few_cues = recipe.pooling != "featurewise" and classes <= _ATTENTION_UNITS
-        attention = _ATTENTION_UNITS if has_few_cues else None
+        has_few_cues = recipe.pooling != "featurewise" and classes <= _FEW_CLASSES
+        attention = _FEW_CLASSES if has_few_cues else None
         shape = Shape(words, classes, width, hidden, recipe.cell, recipe.pooling, attention)
         torch.manual_seed(seed)
         network = Han(shape, recipe.dropout, torch.tensor(vectors))

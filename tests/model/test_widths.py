@@ -46,8 +46,8 @@ def test_a_wider_network_has_to_win_clearly(monkeypatch, losses, tried, chosen):
     assert trained() == (tried, chosen)
 
 
-def test_many_classes_start_wider():
-    assert trained(classes=20)[0][0] == 32
+def test_many_classes_take_the_widest():
+    assert trained(classes=20) == ([], 48)
 
 
 def test_a_given_width_is_kept():
