@@ -1,10 +1,13 @@
-"""Train the shipped `sentiment` model: python tools/train_sentiment.py DATA_FOLDER MODEL_FOLDER
+"""Train the shipped `sentiment` model.
+
+    python tools/train_sentiment.py DATA_FOLDER MODEL_FOLDER [OTHER_TEACHER ...]
 
 The data folder has imdb/{train,unsup,test}.jsonl.gz and emotion/train.jsonl.gz, each with a `text`
 field, and `label` in the two training files. The test file is read only to leave its texts out.
 
-A wide network and linear models learn the reviews' labels, and give soft targets to the unlabelled
-reviews. A transformer gives them to short texts. The shipped, narrow network learns from all three.
+A wide network learns the reviews' labels. With any other models that are named, it gives soft targets
+to the unlabelled reviews, and a transformer gives them to short texts. The shipped network, a narrow
+one, learns from all three.
 """
 
 import json
@@ -22,17 +25,10 @@ from gensim.models import KeyedVectors
 from scipy.special import expit
 
 from han_model import Classifier
-from han_model.checkpoint import Checkpoint
-from han_model.evaluation.calibration import Validation
-from han_model.evaluation.targets import Examples, make_targets
-from han_model.network import Han
+from han_model.checkpoint import Checkpoint, load_checkpoint
 from han_model.runtime.threads import use_one_core
-from han_model.training.data import folds
-from han_model.training.data.corpus import read_corpus
 from han_model.training.embeddings import DEVIATION
 from han_model.training.recipe import Recipe
-from han_model.training.teachers.blend import Blend
-from han_model.training.teachers.linear import fit_members
 from han_model.training.teachers.transformer import Transformer
 from han_model.training.trainer import train
 from pipeline.formats import ReadOptions
@@ -46,7 +42,7 @@ TRANSFORMER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _SHARPENING = 1.6
 _SOFTENING = 2  # the transformer is sure of nearly everything
 _EMOTION = 1.5  # the log-odds that a tweet's own label adds
-_PHRASES, _WORDS, _TWEETS = 40_000, 20_000, 6_000
+_PHRASES, _WORDS, _TWEETS = 60_000, 20_000, 10_000
 _BATCH = 1000
 
 Example = tuple[str, str | None]
@@ -74,18 +70,14 @@ def report(done: float, caption: str) -> None:
         print(caption, flush=True)
 
 
-def batches_of(examples: list[Example]) -> Examples:
+def fit(examples: list[Example], recipe: Recipe) -> Checkpoint:
     def batches() -> Iterator[tuple[pa.StringArray, list[str | None]]]:
         for start in range(0, len(examples), _BATCH):
             texts, labels = zip(*examples[start : start + _BATCH], strict=True)
             yield pa.array(texts), list(labels)
 
-    return batches
-
-
-def fit(examples: list[Example], recipe: Recipe) -> Checkpoint:
     with use_one_core():  # the result then does not depend on the machine's cores
-        return train(batches_of(examples), recipe, "cpu", report=report)
+        return train(batches, recipe, "cpu", report=report)
 
 
 def soft(texts: list[str], log_odds: np.ndarray) -> list[Example]:
@@ -94,19 +86,14 @@ def soft(texts: list[str], log_odds: np.ndarray) -> list[Example]:
     return list(zip(texts, labels, strict=True))
 
 
-def taught_reviews(examples: list[Example], teacher: Checkpoint) -> list[Example]:
-    """The unlabelled ones get the opinion of the network, blended with linear models."""
+def taught_reviews(examples: list[Example], teachers: list[Checkpoint]) -> list[Example]:
     labelled = [example for example in examples if example[1]]
     unlabelled = [text for text, label in examples if not label]
-    corpus, segment = read_corpus(batches_of(labelled), 1), Classifier(teacher, "cpu").segment
-    documents = segment(pa.array([text for text, _ in labelled])).batch
-    targets = make_targets(corpus.labels)
-    ((training, held_out),) = folds.split(targets, corpus.fingerprints, TEACHER.seed)
-    members = fit_members(documents.take(training), targets[training], teacher.shape.words, False)
-    validation = Validation(documents.take(held_out), targets[held_out], False)
-    blend = Blend.fit(members, Han.from_checkpoint(teacher), validation)
-    logits = blend(segment(pa.array(unlabelled)).batch)
-    return labelled + soft(unlabelled, _SHARPENING * np.diff(logits)[:, 0])
+    logits = [
+        model.infer(model.segment(pa.array(unlabelled)).batch, with_reasons=False).logits
+        for model in (Classifier(teacher, "cpu") for teacher in teachers)
+    ]
+    return labelled + soft(unlabelled, _SHARPENING * np.diff(np.mean(logits, axis=0))[:, 0])
 
 
 def phrases(examples: list[Example]) -> list[str]:
@@ -147,7 +134,7 @@ def taught_short_texts(folder: Path, examples: list[Example]) -> tuple[list[Exam
     return taught, dict(zip(words, of_words.tolist(), strict=True))
 
 
-def distil(folder: Path, teacher: Checkpoint) -> Checkpoint:
+def distil(folder: Path, teacher: Checkpoint, others: list[Checkpoint]) -> Checkpoint:
     """The student starts from the teacher's word vectors, beside the transformer's opinions."""
     examples = reviews(folder)
     short, opinions = taught_short_texts(folder, examples)
@@ -159,7 +146,7 @@ def distil(folder: Path, teacher: Checkpoint) -> Checkpoint:
     with tempfile.NamedTemporaryFile(prefix="teacher-", suffix=".bin") as file:
         start.save_word2vec_format(file.name, binary=True)
         recipe = replace(STUDENT, embeddings=file.name)
-        return projected(fit(taught_reviews(examples, teacher) + short, recipe))
+        return projected(fit(taught_reviews(examples, [teacher, *others]) + short, recipe))
 
 
 def projected(model: Checkpoint) -> Checkpoint:
@@ -172,5 +159,5 @@ def projected(model: Checkpoint) -> Checkpoint:
 
 
 if __name__ == "__main__":
-    data, output = map(Path, sys.argv[1:])
-    distil(data, fit(reviews(data), TEACHER)).save(output)
+    data, output, *others = map(Path, sys.argv[1:])
+    distil(data, fit(reviews(data), TEACHER), list(map(load_checkpoint, others))).save(output)
