@@ -11,7 +11,7 @@ from han_model.summary.options import SummaryOptions
 from pipeline.formats import ReadOptions
 from pipeline.output.folder import Folder
 from pipeline.output.writer import UnitWriter
-from pipeline.planning.entries import to_table
+from pipeline.planning.entries import with_defaults
 from pipeline.planning.listing import list_inputs
 
 
@@ -41,7 +41,7 @@ def print_stages(corpus: Path, model: str) -> None:
             writer = UnitWriter(Folder(str(folder)), "run-0")
             for one, result in zip(records, results, strict=True):
                 writer.write(one, {"": result}, {"": classifier.path})
-            writer.finish(to_table([]), (), {})
+            writer.finish(with_defaults(files.files), (), {})
 
     documents, words = sum(map(len, texts)), sum(len(batch.ids) for batch in batches)
     sentences = sum(int(batch.document_offsets[-1]) for batch in batches)
