@@ -5,9 +5,9 @@
 The data folder has imdb/{train,unsup,test}.jsonl.gz and emotion/train.jsonl.gz, each with a `text`
 field, and `label` in the two training files. The test file is read only to leave its texts out.
 
-A wide network learns the reviews' labels. With any other models that are named, it gives soft targets
-to the unlabelled reviews, and a transformer gives them to short texts. The shipped network, a narrow
-one, learns from all three.
+A wide network learns the reviews' labels. With any other models that are named, it gives soft
+targets to the unlabelled reviews, and a transformer gives them to short texts. The shipped network,
+a narrow one, learns from all three.
 """
 
 import json

@@ -40,17 +40,19 @@ def train(
     report: Report = lambda done, caption: None,
     validation: Examples | None = None,
     classes: Mapping[str, str] | None = None,
+    picked: np.ndarray | None = None,
 ) -> Checkpoint:
     """With a `folder`, progress is kept there, and the same call resumes from it.
 
     `validation` is measured on, in place of a part of the examples, and never trained on. `classes`
     has names, for labels by position, and descriptions, for an encoder.
+    `picked` marks the examples that were chosen for being hard, which would mislead validation.
     Call `remove_snapshots` once the model is saved.
     """
     started, device = time.monotonic(), choose_device(device)
     with within_quota(), torch.random.fork_rng(devices=[0] if device == "cuda" else []):
         training = Training(examples, recipe, device, report, classes or {})
-        checkpoint = training.run(folder, validation)
+        checkpoint = training.run(folder, validation, picked)
     checkpoint.training["seconds"] = round(time.monotonic() - started)
     return checkpoint
 
@@ -117,9 +119,11 @@ class Training:
         if self._teacher and not self._encoder and recipe.task:
             raise UsageError("a classifier's task is its own: leave out ", Setting("task"))
 
-    def run(self, folder: Path | None, validation: Examples | None) -> Checkpoint:
+    def run(
+        self, folder: Path | None, validation: Examples | None, picked: np.ndarray | None = None
+    ) -> Checkpoint:
         corpus, targets, recipe = self._corpus, self._targets, self._recipe
-        folds = [given_fold(corpus, targets, validation)] if validation else self._folds()
+        folds = [given_fold(corpus, targets, validation)] if validation else self._folds(picked)
         kind = "levels of a score" if targets.scale else "classes"
         counts = f"{len(corpus.labels):,} documents, {self._own_labels:,} of them labelled"
         self._report(1, f"{counts}; {len(targets.classes)} {kind}")
@@ -146,8 +150,10 @@ class Training:
         model.training["documents"]["trained_on_all"] = small
         return model
 
-    def _folds(self) -> list[Fold]:
-        folds = make_folds(self._corpus, self._targets, self._recipe.seed)
+    def _folds(self, picked: np.ndarray | None) -> list[Fold]:
+        worded = self._corpus.worded
+        picked = np.zeros_like(worded) if picked is None else picked
+        folds = make_folds(self._corpus, self._targets, self._recipe.seed, picked[worded])
         if not folds and not self._encoder:
             different = len(np.unique(self._corpus.fingerprints[self._targets.labelled]))
             raise UsageError(

@@ -70,6 +70,12 @@ class LabelledFiles:
     def conflicts(self) -> int:
         return self._replaced[1]
 
+    def from_sheets(self) -> np.ndarray | None:
+        """Whether each example is from a review sheet. None where there is no sheet."""
+        sheets = {source for source, origin in self._origins.items() if origin.is_sheet}
+        sources = (name for rows, _ in self.documents() for name in rows["source"].to_pylist())
+        return np.fromiter(map(sheets.__contains__, sources), bool) if sheets else None
+
     def has(self, path: str) -> bool:
         return printable(path) in self._origins
 

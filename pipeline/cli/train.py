@@ -93,7 +93,8 @@ def run(parser: Parser, arguments: list[str]) -> int:
                 print(caption, file=sys.stderr)
 
         folder = Path(output) if is_local(output) else None
-        checkpoint = train(examples, recipe, parsed.device, folder, report, validation, classes)
+        given_too = validation, classes, examples.from_sheets()
+        checkpoint = train(examples, recipe, parsed.device, folder, report, *given_too)
     checkpoint.save(output, write_bytes)
     if folder:
         remove_snapshots(folder)

@@ -1,5 +1,6 @@
 """What a training says of itself."""
 
+import json
 import random
 
 import numpy as np
@@ -89,3 +90,15 @@ def test_training_keeps_to_a_cpu_quota(train, monkeypatch):
         assert (threads, torch.get_num_threads()) == ({1}, 4)
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("ordinary", "held_out"), [(40, range(30, 41)), (6, range(60, 107))])
+def test_a_review_sheet_is_held_out_only_for_lack_of_other_labels(
+    train, tmp_path, ordinary, held_out
+):
+    sheet = [{"text": row["text"], "correct_label": row["label"]} for row in records(100, 7)]
+    flags = "--input", write_jsonl(tmp_path / "sheet.jsonl", sheet)
+    status, printed, _ = train(records(ordinary), *flags, rounds=1)
+    assert status == 0 and "100 of 100 rows filled in" in printed
+    record = json.loads((tmp_path / "model/config.json").read_text())["training"]
+    assert record["documents"]["validation"] in held_out

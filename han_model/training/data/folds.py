@@ -26,7 +26,10 @@ class Fold(NamedTuple):
     copies: int = 0  # of validation documents, which are on neither side
 
 
-def make_folds(corpus: Corpus, targets: Targets, seed: int) -> list[Fold]:
+def make_folds(corpus: Corpus, targets: Targets, seed: int, picked: np.ndarray) -> list[Fold]:
+    """`picked` documents were chosen for being hard, and are held out only for lack of others."""
+    given = targets, corpus.fingerprints, seed
+    splits = split(*given, picked) or split(*given)
     return [
         Fold(
             training,
@@ -34,7 +37,7 @@ def make_folds(corpus: Corpus, targets: Targets, seed: int) -> list[Fold]:
             bool(targets.soft[held_out].any()),
             int(targets.labelled.sum() - len(training) - len(held_out)),
         )
-        for training, held_out in split(targets, corpus.fingerprints, seed)
+        for training, held_out in splits
     ]
 
 
@@ -56,7 +59,7 @@ def given_fold(corpus: Corpus, targets: Targets, examples: Examples) -> Fold:
 
 
 def split(
-    targets: Targets, fingerprints: np.ndarray, seed: int
+    targets: Targets, fingerprints: np.ndarray, seed: int, barred: np.ndarray | None = None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Training and validation documents: once, with few labels several times, with too few never.
 
@@ -66,6 +69,7 @@ def split(
     hard = targets.labelled & ~targets.soft
     scarce = hard.sum() < min(_FEWEST_HARD, targets.labelled.sum() / 2)
     candidates = np.flatnonzero(targets.labelled if scarce else hard)
+    candidates = candidates if barred is None else candidates[~barred[candidates]]
     candidates = candidates[np.unique(fingerprints[candidates], return_index=True)[1]]
     shuffled = np.random.default_rng(seed).permutation(candidates)
     main_class = targets.main_class()
