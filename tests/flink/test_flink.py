@@ -45,7 +45,7 @@ def test_two_nights_on_s3_give_the_local_rows(flink, han, local_rows, tmp_path):
     assert "Pipeline_options" in log  # so the workers' own logs are in it
     assert SECRET not in log
     # From reading to writing is one stage, and it ran in two slots.
-    stage = "{ReadUnits, ClassifyDocuments, WriteUnits}"
+    stage = f"{{ReadUnits, ClassifyDocuments({random_checkpoint().hash}), WriteUnits}}"
     assert any(stage in line and "(2/2)" in line for line in log.splitlines())
 
 
