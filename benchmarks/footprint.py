@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import (
+    HAN,
     command,
     hardware,
     job_seconds,
@@ -22,13 +23,12 @@ from benchmarks.harness import (
 )
 
 _SAMPLES_A_SECOND = 200
-_HAN = ("-c", "import pipeline.cli; pipeline.cli.program()")
 
 
 def _label(cores: int, corpus: Path, **environment: str) -> tuple[float, float]:
     with scratch() as output:
         call = ("label", "--input", corpus, "--model", "sentiment", "--output", output)
-        return command(cores, *_HAN, *call, **environment)
+        return command(cores, *HAN, *call, **environment)
 
 
 def _job(corpus: Path, output: Path) -> None:
@@ -76,7 +76,7 @@ def main() -> None:
         cache = {"NUMBA_CACHE_DIR": str(folder / "cache")}
         cold, *warm = (_label(1, few, **cache)[0] for _ in range(4))
         row("compiling, on the first run", f"{cold - min(warm):.1f} s")
-        row("`han --help`", f"{min(command(1, *_HAN, '--help')[0] for _ in range(3)):.2f} s")
+        row("`han --help`", f"{min(command(1, *HAN, '--help')[0] for _ in range(3)):.2f} s")
         usual = sorted((one["text"] for one in rows), key=len)[len(rows) * 2 // 3]
         taken = on_cores(1, _predict_seconds, usual)
         row(f"`predict` of one text of {len(usual):,} characters", f"{taken * 1e3:.2f} ms")

@@ -19,6 +19,7 @@ from typing import Any
 import pyarrow as pa
 
 Row = dict[str, Any]
+HAN = ("-c", "import pipeline.cli; pipeline.cli.program()")  # `han`, for `command`
 
 
 def read_rows(path: str | Path) -> list[Row]:

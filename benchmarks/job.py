@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from benchmarks.harness import (
+    HAN,
     command,
     hardware,
     on_cores,
@@ -20,7 +21,6 @@ from benchmarks.harness import (
     write_rows,
 )
 
-_HAN = ("-c", "import pipeline.cli; pipeline.cli.program()")
 _MORE_WORKERS = 4
 _FILES_A_FOLDER = 1000
 
@@ -82,7 +82,7 @@ def main() -> None:
         def label(*flags: object) -> tuple[float, float]:
             with scratch() as output:
                 usual = "--input", large, "--model", "sentiment", "--output", output
-                return command(2, *_HAN, "label", *usual, *flags)
+                return command(2, *HAN, "label", *usual, *flags)
 
         one, more = (label("--workers", count)[1] for count in (1, 1 + _MORE_WORKERS))
         print(f"\nEach further worker adds {(more - one) / _MORE_WORKERS * 1000:.0f} MB")

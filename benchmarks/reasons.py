@@ -11,6 +11,7 @@ import pyarrow as pa
 import torch
 
 from benchmarks.harness import (
+    HAN,
     Row,
     command,
     hardware,
@@ -120,8 +121,7 @@ def _memory(model: Classifier, folder: Path) -> None:
 
     def peak(corpus: str, name: str) -> float:
         call = "--input", folder / corpus, "--model", folder / name, "--output", folder / "peak"
-        program = "import pipeline.cli; pipeline.cli.program()"
-        return 1000 * command(1, "-c", program, "label", *call, "--overwrite")[1]
+        return 1000 * command(1, *HAN, "label", *call, "--overwrite")[1]
 
     peak("tiny.csv", "wide")  # so that no figure includes compiling
     tiny, row = peak("tiny.csv", "plain"), table("input", "MB over a tiny job's peak")

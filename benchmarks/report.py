@@ -7,7 +7,7 @@ import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.harness import command, hardware, scratch, table
+from benchmarks.harness import HAN, command, hardware, scratch, table
 from pipeline import label_corpus
 
 _NIGHTS = 30
@@ -46,8 +46,7 @@ def main() -> None:
         each = record["counts"]["labelled"]
         _repeat(folder / "real", folder / "out", times := -(-call.rows // each))
         before = _child_seconds()
-        report = "import pipeline.cli; pipeline.cli.program()"
-        _, peak = command(1, "-c", report, "report", folder / "out")
+        _, peak = command(1, *HAN, "report", folder / "out")
         row = table("rows", f"CPU time on {hardware()}", "peak memory", "page")
         size = (folder / "out/report.html").stat().st_size
         seconds = _child_seconds() - before
