@@ -18,6 +18,7 @@ from han_model.summary.scale import Scale
 from han_model.text.batch import Batch
 from han_model.training.data.batches import TrainingBatch
 from han_model.training.recipe import Recipe
+from han_model.training.row_adam import RowAdam
 
 _WARM_UP_STEPS, _LARGEST_GRADIENT = 30, 2.0  # of the learning rates; of the gradient's norm
 _NARROW_HASTE = 2  # a unit with half as many inputs moves half as far in a step
@@ -38,8 +39,7 @@ class TrainState:
         groups = [{"params": levels}, {"params": list(network.head.parameters())}]
         self._optimisers = (
             torch.optim.AdamW(groups, fused=True),
-            # A step touches only its own words' rows, however large the vocabulary.
-            torch.optim.SparseAdam(network.embedding.parameters()),
+            RowAdam(network.embedding.weight),
         )
 
     def step(self, batch: TrainingBatch) -> None:
@@ -86,8 +86,7 @@ class TrainState:
             moments: dict[int, dict[str, Any]] = {}
             for name, value in section(state, f"optimiser{number}").items():
                 parameter, key = name.split(".")
-                whole = not value.is_floating_point()  # SparseAdam counts its steps in Python
-                moments.setdefault(int(parameter), {})[key] = int(value) if whole else value
+                moments.setdefault(int(parameter), {})[key] = value
             optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
 
 
