@@ -26,7 +26,7 @@ class Inference(NamedTuple):
     word_attention: np.ndarray  # [words]
     sentence_attention: np.ndarray  # [sentences]
     contributions: np.ndarray  # with the bias, a claim's add up to its log-odds
-    isolated: np.ndarray  # what each sentence would contribute as a document by itself
+    isolated: np.ndarray  # what each sentence would contribute without its neighbours
     readout: np.ndarray  # the model's, from `Head`
 
     @property

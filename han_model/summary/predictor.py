@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from han_model.checkpoint import Checkpoint
-from han_model.kernels.gpu.transfer import to_device, to_host
+from han_model.kernels.gpu.transfer import to_host
 from han_model.network import Output
 from han_model.runtime.threads import use_one_core
 from han_model.summary import selection
@@ -32,14 +32,14 @@ class Network(Protocol):
     head: nn.Linear
 
     def __call__(self, batch: Batch) -> Output: ...
-    def encode_in_isolation(self, sentence_inputs: Tensor) -> Tensor: ...
+    def encode_in_isolation(self, sentence_inputs: Tensor, sentences: np.ndarray) -> Tensor: ...
 
 
 class _Reading(NamedTuple):
     word_attention: np.ndarray
     sentence_attention: np.ndarray
     terms: np.ndarray  # [sentences, Head.width]: they add up to their document's evidence
-    isolated: np.ndarray  # the evidence of each sentence as a document by itself, if asked for
+    isolated: np.ndarray  # the evidence of each sentence without its neighbours, if asked for
 
 
 class _Window(NamedTuple):
@@ -83,19 +83,16 @@ class Predictor:
 
     def _read(self, batch: Batch, in_isolation: bool) -> _Reading:
         output = self._network(batch)
-        inputs, vectors = output.sentence_inputs, [output.sentence_terms]
-        # A document's only sentence has been read in isolation already.
+        vectors = [output.sentence_terms]
+        # A document's only sentence has no other to be ranked against.
         wanted = selection.accompanied(batch.document_offsets) if in_isolation else _NONE
-        if mostly := 2 * len(wanted) > len(inputs):  # then picking them costs more than it saves
-            vectors.append(self._network.encode_in_isolation(inputs))
-        elif len(wanted):
-            (picked,) = to_device([wanted], inputs.device)
-            vectors.append(self._network.encode_in_isolation(inputs[picked]))
+        if len(wanted):
+            vectors.append(self._network.encode_in_isolation(output.sentence_inputs, wanted))
         words, sentences, terms, *alone = to_host(
             [output.word_attention, output.sentence_attention, *map(self._head.evidence, vectors)]
         )
-        isolated = alone[0] if mostly else terms
-        if alone and not mostly:
+        isolated = terms
+        if alone:
             isolated = terms.copy()
             isolated[wanted] = alone[0]
         return _Reading(words, sentences, terms, isolated)

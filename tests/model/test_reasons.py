@@ -15,7 +15,7 @@ from han_model.evaluation.faithfulness import RANKINGS, measure_faithfulness, ra
 from han_model.evaluation.profile import validation_profile
 from han_model.summary import predictor, selection
 from han_model.summary.options import SummaryOptions
-from han_model.text.batch import concatenate, offsets_of
+from han_model.text.batch import Batch, concatenate, offsets_of
 from tests.support import CUES, example_texts, random_checkpoint, sentence
 
 WORDS = [cue for cues in CUES.values() for cue in cues]
@@ -36,12 +36,17 @@ def logits_of(model, texts):
     return model.infer(model.segment(pa.array(texts)).batch).logits
 
 
+def between_blanks(model, sentences):
+    ids, bounds, documents = model.segment(pa.array(sentences)).batch
+    return model.infer(Batch(ids, bounds.repeat(3)[1:-1], 3 * documents)).logits
+
+
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_sentences_rank_by_what_they_say_alone_and_the_root_of_their_attention(multi_label):
     model = model_of(multi_label)
     for parts in long_texts(10):
         (found,) = model.predict([" ".join(parts)], attention="full")
-        alone = logits_of(model, parts) - model.checkpoint.weights["head.bias"].numpy()
+        alone = between_blanks(model, parts) - model.checkpoint.weights["head.bias"].numpy()
         weights = np.sqrt([one.attention for one in found.sentences])
         for label in found.labels or [found.label]:
             rival = 0 if multi_label else alone[:, "abc".index(found.scores[1].label)]
@@ -277,7 +282,7 @@ def test_an_unsure_document_has_the_sentence_that_most_opposes_its_label(kind):
     bias = model.checkpoint.weights["head.bias"].numpy() / 2
     *found, empty = model.predict(map(" ".join, documents), attention="full", top_sentences=2)
     for parts, one in zip(documents, found, strict=False):
-        alone = logits_of(model, parts) - bias
+        alone = between_blanks(model, parts) - bias
         best, rival = (model.labels.index(score.label) for score in one.scores[:2])
         says = alone[:, best] - (0 if kind == "multi_label" else alone[:, rival])
         order = np.argsort(says * np.sqrt([sentence.attention for sentence in one.sentences]))

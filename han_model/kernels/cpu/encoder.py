@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from han_model.kernels.cpu.backward import Gradients, backward, new_gradients, new_tape
+from han_model.kernels.cpu.fixed_point import FROZEN_STATES, freeze
 from han_model.kernels.cpu.forward import Packed, Work, forward, longest_first, new_group
-from han_model.kernels.cpu.tiles import FIXED_POINT_ONE, INTEGER_PRODUCTS, LANES, ROWS
+from han_model.kernels.cpu.tiles import LANES, ROWS
 from han_model.kernels.operation import Encoded, Weights
 from han_model.runtime.threads import ThreadPool
 from han_model.text import room
@@ -37,10 +38,8 @@ class CpuEncoder:
             functional.pad(weights.attention_bias, columns),
             functional.pad(weights.context[:, 0], columns),
         )
-        self._frozen, self._integers = frozen, frozen and INTEGER_PRODUCTS
-        self._packed = _pack(
-            self._padded, _to_fixed_point if self._integers else lambda w: (w, 1.0)
-        )
+        self._frozen = frozen
+        self._packed = _pack(self._padded, freeze if frozen else lambda matrix: (matrix, 1.0))
 
     def lay_out(self, projected: Tensor) -> Tensor:
         padded = functional.pad(projected, (0, self._spare)) if self._spare else projected
@@ -53,9 +52,7 @@ class CpuEncoder:
         work = Work(inputs.detach().numpy(), index, offsets.numpy(), self._packed)
         call = _Call(work, with_terms)
         if self._frozen:
-            pooled, attention, terms = call.forward(
-                np.int16 if self._integers else np.float32, threads=1
-            )
+            pooled, attention, terms = call.forward(FROZEN_STATES, threads=1)
         else:
             pooled, attention, terms = _Differentiable.apply(call, rows, inputs, *self._padded)
         return Encoded(self._narrow(pooled), attention, self._narrow(terms) if with_terms else None)
@@ -74,17 +71,6 @@ def _pack(padded: tuple[Tensor, ...], convert: Callable[[np.ndarray], tuple[Any,
         tensor.detach().contiguous().numpy() for tensor in padded
     )
     return Packed(*convert(recurrent), candidate_bias, *convert(attention), attention_bias, context)
-
-
-def _to_fixed_point(matrix: np.ndarray) -> tuple[np.ndarray, float]:
-    """Pairs of int16 along the depth, as fine as they can be with no sum overflowing int32."""
-    depth, size = matrix.shape[-2], np.abs(matrix)
-    largest_sum = 2**31 // FIXED_POINT_ONE - depth  # leaves room for each weight's rounding
-    unit = max(size.max() / (2**15 - 1), size.sum(-2).max() / largest_sum, 1e-30)
-    whole = np.rint(matrix / unit).astype(np.int16)
-    pairs = np.stack([whole[..., 0::2, :], whole[..., 1::2, :]], axis=-1)
-    aligned = torch.from_numpy(pairs.view(np.int32)[..., 0]).clone()  # to 64 bytes, unlike NumPy
-    return aligned.numpy(), float(unit / FIXED_POINT_ONE)
 
 
 class _Call:

@@ -125,6 +125,7 @@ def _recur(group: Group, steps: int, inputs: np.ndarray, weights: Packed, tape: 
     """Both directions of the GRU."""
     hidden, scale = group.states.shape[1] // 2, np.float32(weights.recurrent_scale)
     for step in range(1, steps + 1):
+        depth = weights.recurrent.shape[1] if step > 1 else 0  # a zero state needs no product
         # The directions alternate, so that one's arithmetic fills the other's waits.
         for direction in range(2):
             now = (steps + 1 - step if direction else step) * ROWS
@@ -136,7 +137,7 @@ def _recur(group: Group, steps: int, inputs: np.ndarray, weights: Packed, tape: 
             for unit in range(0, hidden, LANES):
                 x = 3 * half + unit
                 h_reset, h_update, h_candidate = product(
-                    states, now - ahead, half, weights.recurrent[direction], unit, hidden, 3
+                    states, now - ahead, half, weights.recurrent[direction, :depth], unit, hidden, 3
                 )
                 reset = sigmoid(gather(inputs, rows, now, x) + scale * h_reset)
                 update = sigmoid(gather(inputs, rows, now, x + hidden) + scale * h_update)
@@ -163,6 +164,9 @@ def _score(weights: Packed, mixed: Any, now: int, column: int, tape: Any) -> Any
 def _attend(group: Group, steps: int, weights: Packed, tape: Any) -> None:
     """attention = softmax over a sequence of tanh(W h + b) . context"""
     attention, end, width = group.attention, (steps + 1) * ROWS, len(weights.context)
+    if tape is None and steps == 1:
+        store_column(attention, ROWS, load_column(group.live, ROWS))
+        return
     highest = row_sums(full(-_FAR))
     for now in range(ROWS, end, ROWS):
         terms = full(0.0)
