@@ -1,7 +1,8 @@
 """CSV and TSV: the dialect from the head, then records from the splitter."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +14,20 @@ from pipeline.formats.fields import Sample
 from pipeline.formats.records import Collector
 from pipeline.formats.rejects import Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Stream
+from pipeline.formats.stripes import Progress, read_share
 
 _NO_SEPARATOR = 256
 _TELLING_ROWS = 20  # so many quoted texts show a habit
 _MISSING = pa.array([b"NA", b"NULL", b"\\N"])  # from R, and from databases
+
+
+class _Cut(NamedTuple):
+    position: int
+    data: bytes
+    records: np.ndarray  # these two are the splitter's
+    fields: np.ndarray
+    escapes: int
+    overlong: bool  # then `data` is only the start of one record
 
 
 def sample(stream: Stream, names: list[str]) -> Sample | None:
@@ -29,14 +40,18 @@ def sample(stream: Stream, names: list[str]) -> Sample | None:
     return Sample(list(columns), dict.fromkeys(found, pa.string()), columns)
 
 
-def read(stream: Stream, out: Collector) -> Iterator[float]:
+def read(stream: Stream, laps: Sequence[int], out: Collector) -> Progress:
     dialect = find_dialect(stream)
     if dialect is None or (stream.failure and dialect.end == len(stream.head)):
         stream.finish()
         return
     table = _Table(dialect, stream.head, out)
-    newline, limit, reach = table.newline, out.options.max_record_bytes, HEAD_BYTES
     stream.skip(dialect.end)
+    yield from read_share(stream, laps, _cuts(stream, table), table.add, table.wanted.tobytes())
+
+
+def _cuts(stream: Stream, table: "_Table") -> Iterator[_Cut]:
+    newline, limit, reach = table.newline, stream.options.max_record_bytes, HEAD_BYTES
     stream.skip_to_offset()
     while stream.peek(1):
         position = stream.position
@@ -54,17 +69,12 @@ def read(stream: Stream, out: Collector) -> Iterator[float]:
             continue
         if not used and newline in data:  # a quote that is still open at the limit is a stray one
             records, fields, used = table.split_as_is(data[: data.index(newline) + 1], 1, True)
-        if stream.owns(position):
-            if used:
-                table.add(data, position, records, fields)
-            else:
-                out.reject_overlong(position, data)
         if used:
             stream.skip(used)
         else:
             stream.skip_line(newline)
         reach = HEAD_BYTES
-        yield stream.done()
+        yield _Cut(position, data, records, fields, table.escapes, not used)
     stream.finish()
 
 
@@ -81,10 +91,10 @@ class _Table:
         if not texts:
             raise headers.no_text_column(dialect.names, out.options)
         self._text_slot, self._width = texts[0], len(dialect.names)
-        self._wanted = np.array([column or 0 for column in self._columns])
+        self.wanted = np.array([column or 0 for column in self._columns])
         is_mac = head[: dialect.end].endswith(b"\r") if dialect.end else b"\n" not in head
         self.newline = b"\r" if is_mac and b"\r" in head else b"\n"
-        self._quoting, self._escapes = splitter.STRICT, splitter.NO_ESCAPES
+        self._quoting, self.escapes = splitter.STRICT, splitter.NO_ESCAPES
         if dialect.separator == "\t":
             self._quoting = splitter.LITERAL if has_bare_quotes(head) else splitter.LENIENT
         self._separator = _NO_SEPARATOR if dialect.undivided else ord(dialect.separator)
@@ -102,24 +112,28 @@ class _Table:
         start = records[-1, 0] if is_sound and len(records) else 0
         if data.find(b"\\", start, used if is_sound else None) < 0:
             return found
-        before = best = self._escapes
+        before = best = self.escapes
         faults, covered = self._trial(data, ended, before)
         for escapes in self._splitter.ESCAPES if faults else ():
             trial = self._trial(data, ended, escapes)
             if trial[0] < faults and trial[1] > covered:
                 best, (faults, covered) = escapes, trial
-        self._escapes = best
+        self.escapes = best
         return found if best == before else self.split_as_is(data, stop, False)
 
     def split_as_is(
         self, data: bytes, stop: int, final: bool, escapes: int | None = None
     ) -> tuple[np.ndarray, np.ndarray, int]:
-        escapes = self._escapes if escapes is None else escapes
+        escapes = self.escapes if escapes is None else escapes
         syntax = self._separator, ord(self.newline), self._quoting, escapes
         view = np.frombuffer(data, np.uint8)
-        return self._splitter.split(view, stop, final, syntax, self._widths, self._wanted)  # type: ignore[no-any-return]
+        return self._splitter.split(view, stop, final, syntax, self._widths, self.wanted)  # type: ignore[no-any-return]
 
-    def add(self, data: bytes, position: int, records: np.ndarray, fields: np.ndarray) -> None:
+    def add(self, cut: _Cut) -> None:
+        position, data, records, fields, escapes, overlong = cut
+        if overlong:
+            self._out.reject_overlong(position, data)
+            return
         good, rows = records[:, 2] == self._width, ~self._repeated_headers(data, records, fields)
         if not good[rows].all():
             good &= ~self._fragments(records, fields)
@@ -139,7 +153,7 @@ class _Table:
                 continue
             spans = fields[:, slot].copy()
             buffers = self._splitter.gather(
-                view, spans, self._dialect.padded, self._separator, self._escapes
+                view, spans, self._dialect.padded, self._separator, escapes
             )
             array = pa.Array.from_buffers(
                 pa.binary(), len(spans), [None, *map(pa.py_buffer, buffers)]
@@ -171,7 +185,7 @@ class _Table:
 
     def _repeated_headers(self, data: bytes, records: np.ndarray, fields: np.ndarray) -> np.ndarray:
         names, texts = self._dialect.names, fields[:, self._text_slot]
-        name = names[self._wanted[self._text_slot]].encode()
+        name = names[self.wanted[self._text_slot]].encode()
         # Only a text as short as its heading, with a byte-order mark and quotes, needs a look.
         short = texts[:, 1] - texts[:, 0] <= len(name) + 5
         repeated = np.zeros(len(records), bool)

@@ -3,6 +3,7 @@
 Content is counted in bytes of text, after decompression, or in Parquet's rows.
 """
 
+import copy
 from typing import NamedTuple
 
 from xxhash import xxh3_64
@@ -32,6 +33,17 @@ class Trace:
         self.start = self.stop = position
         self._hash = xxh3_64()
         self._settled: int | None = None
+        self._digest: int | None = None
+
+    def follow(self, extent: Extent) -> None:
+        """Stand where another reader's trace stood."""
+        self.start, self.stop, self._digest = extent.start, extent.stop, extent.digest
+        self._settled = extent.settled if extent.settled < extent.stop else None
+
+    def copy(self) -> "Trace":
+        other = copy.copy(self)
+        other._hash = self._hash.copy()
+        return other
 
     def add(self, content: bytes | memoryview, stop: int) -> None:
         self._hash.update(content)
@@ -44,4 +56,5 @@ class Trace:
 
     def extent(self) -> Extent:
         settled = self.stop if self._settled is None else self._settled
-        return Extent(self.start, self.stop, self._hash.intdigest(), self.head, settled, self.rule)
+        digest = self._hash.intdigest() if self._digest is None else self._digest
+        return Extent(self.start, self.stop, digest, self.head, settled, self.rule)

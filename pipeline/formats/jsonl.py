@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from pipeline.formats.fields import Path, Sample, dotted_names, find, has, liste
 from pipeline.formats.records import Collector
 from pipeline.formats.rejects import BAD_BYTES, Reason
 from pipeline.formats.streams import BLOCK_BYTES, HEAD_BYTES, Block, Stream
+from pipeline.formats.stripes import Progress, read_share
 from pipeline.formats.values import MOST_KEYS, Number, json_text, type_of
 
 # Far enough below Python's recursion limit that the caller's own depth never decides.
@@ -62,14 +63,16 @@ def sample(stream: Stream, names: list[str]) -> Sample | None:
     return Sample(fields, types, kinds) if fields else None
 
 
-def read(stream: Stream, out: Collector) -> Iterator[float]:
+def read(stream: Stream, laps: Sequence[int], out: Collector) -> Progress:
     fields = _Fields(*_find_paths(stream, out.options.names(out.options.kept_types())), out)
-    for block in stream.blocks():
+
+    def add(block: Block) -> None:
         if block.overlong:
             out.reject_overlong(block.position, block.data)
         elif len(block.data) < _ARROW_BYTES or not _read_with_arrow(block, fields, out):
             _read_by_line(block, fields, out)
-        yield stream.done()
+
+    return read_share(stream, laps, stream.blocks(), add)
 
 
 class _Fields:

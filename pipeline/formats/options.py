@@ -36,6 +36,7 @@ class Piece(NamedTuple):
     """One of `parts` shares of a file of `size` stored bytes. Each record is in one share.
 
     The shares are of the content from `offset` on. Bytes past `size` came later, and are not read.
+    Where stripes are cut into laps, the parts are the first stripe's laps, then the second's.
     """
 
     source: str
@@ -44,7 +45,22 @@ class Piece(NamedTuple):
     parts: int = 1
     offset: int = 0  # in bytes of text, or in Parquet's rows
     gzip_encoded: bool = False  # then the store gives more bytes than `size`
+    laps: int = 1
+    lap_bytes: int = 0  # of text; the last lap has all that is left
     folder_label: str | None = None  # in a corpus with a folder for each class
+
+    @property
+    def stripe(self) -> int:
+        return self.part // self.laps
+
+    @property
+    def stripes(self) -> int:
+        return self.parts // self.laps
+
+    def leads_to(self, other: "Piece") -> bool:
+        """Whether one pass over the file reads this, and then the other."""
+        same_file = self.laps > 1 and self._replace(part=other.part) == other
+        return same_file and self.stripe == other.stripe and self.part < other.part
 
 
 class Layout(NamedTuple):

@@ -3,7 +3,7 @@
 import io
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +11,8 @@ import pyarrow as pa
 from pipeline.formats.fields import Path, Sample
 from pipeline.formats.records import Collector
 from pipeline.formats.rejects import Reason
-from pipeline.formats.streams import BLOCK_BYTES, Stream
+from pipeline.formats.streams import BLOCK_BYTES, Block, Stream
+from pipeline.formats.stripes import Progress, read_share
 
 _MANY_LINES = 50
 _PREFIX = b"__label__"
@@ -31,7 +32,7 @@ def sample(stream: Stream, names: list[str]) -> Sample | None:
     return Sample(fields, types, columns, is_list)
 
 
-def read(stream: Stream, out: Collector) -> Iterator[float]:
+def read(stream: Stream, laps: Sequence[int], out: Collector) -> Progress:
     columns = _columns(stream)
     labelled = "label" in columns
     if labelled:  # then a line with no label has none, whatever its folder is called
@@ -42,16 +43,19 @@ def read(stream: Stream, out: Collector) -> Iterator[float]:
     if stream.layout.format == "text" and not labelled:
         _read_whole(stream, out, select)
         return
-    for position, data, overlong in stream.blocks():
+
+    def add(block: Block) -> None:
+        position, data, overlong = block
         if overlong:
             out.reject_overlong(position, data)
-        else:
-            for line in io.BytesIO(data):
-                if not line.isspace():
-                    values = _labelled(line) if labelled else (line.rstrip(b"\r\n"), None, None)
-                    out.add_row(position, line, select(values))
-                position += len(line)
-        yield stream.done()
+            return
+        for line in io.BytesIO(data):
+            if not line.isspace():
+                values = _labelled(line) if labelled else (line.rstrip(b"\r\n"), None, None)
+                out.add_row(position, line, select(values))
+            position += len(line)
+
+    yield from read_share(stream, laps, stream.blocks(), add)
 
 
 def _columns(stream: Stream) -> dict[str, pa.DataType]:

@@ -17,6 +17,7 @@ from pipeline.formats.options import Opener, Piece, ReadOptions, known_layout
 from pipeline.formats.records import Collector, Records
 from pipeline.formats.rejects import Reason
 from pipeline.formats.streams import BLOCK_BYTES, Damage, Stream, split_rule
+from pipeline.formats.stripes import Progress
 from pipeline.formats.values import common_type, is_text, printable, storable, type_of
 from pipeline.storage.store import StoreFault
 
@@ -104,23 +105,48 @@ def read_pieces(
 ) -> Iterator[Records]:
     """Every record of the pieces, as a document or a reject. Only a store's fault raises."""
     out = Collector(options, kept)
-    for piece in pieces:
+    for piece, laps in _passes(pieces):
         out.source, out.from_path = printable(piece.source), _fields_of_path(piece)
         counted, trace, extent = 0.0, Trace(piece.offset), None
-        for done in _read(piece, opener, trace, out):
-            done = min(max(done, counted), 1.0)
-            out.progress += (done - counted) * piece.size / piece.parts
-            counted = done
-            if extent != (extent := trace.extent()):
-                out.extents[piece.source] = extent
-            if out.full():
-                yield out.take()
+        steps = _read(piece, laps, opener, trace, out)
+        for lap in laps:
+            while (done := next(steps, None)) is not None:
+                done = min(max(done, counted), 1.0)
+                out.progress += (done - counted) * piece.size * len(laps) / piece.parts
+                counted = done
+                if extent != (extent := trace.extent()):
+                    out.extents[piece.source] = extent
+                if out.full() and piece.source not in out.damaged:
+                    yield out.take()
+            if lap != laps[-1]:
+                yield (records := out.take()._replace(ends_lap=True))
+                # The laps that damage has kept from being read say so too.
+                if damage := records.damaged.get(piece.source):
+                    out.damaged[piece.source] = damage
+                else:
+                    trace.restart(piece.offset)
+                out.extents[piece.source] = extent = trace.extent()
+        if out.full():
+            yield out.take()
     if not out.empty():
         yield out.take()
 
 
-def _read(piece: Piece, opener: Opener, trace: Trace, out: Collector) -> Iterator[float]:
-    """Put a piece's records into `out`, pausing now and then with the share that is done."""
+def _passes(pieces: Iterable[Piece]) -> Iterator[tuple[Piece, list[int]]]:
+    """A piece of each pass over a file, and the laps that the pass reads."""
+    previous, laps = None, list[int]()
+    for piece in pieces:
+        if previous and not previous.leads_to(piece):
+            yield previous, laps
+            laps = []
+        previous = piece
+        laps.append(piece.part % piece.laps)
+    if previous:
+        yield previous, laps
+
+
+def _read(piece: Piece, laps: list[int], opener: Opener, trace: Trace, out: Collector) -> Progress:
+    """Put the records of these laps into `out`, pausing now and then."""
     damage = None
     try:
         how = known_layout(piece.source, out.options)
@@ -130,9 +156,8 @@ def _read(piece: Piece, opener: Opener, trace: Trace, out: Collector) -> Iterato
                 if how.format in _FILE_PARSERS:
                     steps = _FILE_PARSERS[how.format].read(file, piece, trace, out)
                 else:
-                    steps = _TEXT_PARSERS[how.format].read(
-                        Stream(file, piece, how, out.options, trace), out
-                    )
+                    stream = Stream(file, piece, how, out.options, trace)
+                    steps = _TEXT_PARSERS[how.format].read(stream, laps, out)
                 yield from steps
     except Damage as error:
         damage = error
@@ -140,7 +165,7 @@ def _read(piece: Piece, opener: Opener, trace: Trace, out: Collector) -> Iterato
         raise
     except (UsageError, *UNREADABLE) as error:
         trace.unsettle(piece.offset)  # it may have come after some records
-        damage = Damage(error, piece.offset, owned=piece.part == 0)
+        damage = Damage(error, piece.offset, owned=piece.stripe == 0)
     if damage:
         out.damaged[piece.source] = printable(str(damage))
         if damage.owned or damage.position < piece.offset:

@@ -43,6 +43,7 @@ class Records(NamedTuple):
     extents: dict[str, Extent]  # by source: how far each of these files has been read by now
     # By source, the rejects whose bytes look like another encoding, rather than like damage.
     miscoded: Mapping[str, int] = {}
+    ends_lap: bool = False  # then the next batch is of the same stripe's next piece
 
 
 class Collector:

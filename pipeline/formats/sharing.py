@@ -1,14 +1,14 @@
-"""One decompression for all the stripes of a file that a process is reading at the time.
+"""One pass over a file for all of its stripes that a process is reading at the time.
 
 It only saves work. Whatever goes wrong, each stripe goes on alone, and meets the fault by itself.
 """
 
+import itertools
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-
-Chunk = tuple[bytes, int]  # some content, and the stored bytes that have been read by then
+from collections.abc import Generator, Hashable, Iterator
+from typing import Any, Protocol, TypeVar
 
 _BYTES_A_STRIPE = 4 << 20  # the window between the first stripe and the last has so much for each
 # In seconds: for the others to start, if they run here at all; and for one that has stalled.
@@ -17,90 +17,93 @@ _OPEN: weakref.WeakValueDictionary[Hashable, "_Window"] = weakref.WeakValueDicti
 _JOINING = threading.Lock()
 
 
-class _Dissolved(Exception):
-    """The stripes can no longer share."""
+class _Sized(Protocol):
+    @property
+    def size(self) -> int: ...
 
 
-def shared(key: Hashable, stripes: int, unpack: Callable[[], Iterator[Chunk]]) -> Iterator[Chunk]:
-    """What `unpack` gives, from the file's start, though it may be another stripe's that runs."""
+_Item = TypeVar("_Item", bound=_Sized)
+
+
+def shared(
+    key: Hashable, stripes: int, own: Iterator[_Item | None]
+) -> Generator[_Item, None, None]:
+    """The items of `own`, though another stripe's may be what makes them. None ends the sharing."""
     with _JOINING:
-        window = _OPEN.get(key)
-        if not window or (member := window.join()) is None:
-            window = _OPEN[key] = _Window(unpack(), stripes)
-            member = window.join()
+        window, member = _OPEN.get(key), object()
+        if not (window and window.join(member)):
+            window = _OPEN[key] = _Window(own, stripes)
+            window.join(member)
     given = 0
     try:
-        while chunk := window.next(member):
-            given += len(chunk[0])
-            yield chunk
-        return
-    except _Dissolved:
-        pass
+        while item := window.next(member):
+            given += 1
+            yield item
     finally:
         window.leave(member)
-    for content, stored in unpack():
-        yield content[given:], stored
-        given = max(given - len(content), 0)
+    is_source = window.source is own
+    if is_source and window.failure:
+        raise window.failure
+    yield from itertools.islice(filter(None, own), 0 if is_source else given, None)
 
 
 class _Window:
-    """The chunks that some stripe has yet to take. Whichever is ahead makes the next."""
+    """The items that some stripe has yet to take. Whichever is ahead makes the next."""
 
-    def __init__(self, source: Iterator[Chunk], stripes: int) -> None:
-        self._source, self._absent = source, stripes
-        self._chunks, self._first = deque[Chunk](), 0
+    def __init__(self, source: Iterator[Any], stripes: int) -> None:
+        self.source, self._absent = source, stripes
+        self.failure: BaseException | None = None
+        self._items, self._first = deque[Any](), 0
         self._room = stripes * _BYTES_A_STRIPE
         self._places: dict[object, int] = {}
         self._changed = threading.Condition()
-        self._busy = self._ended = self._dissolved = False
+        self._busy = self._dissolved = False
 
-    def join(self) -> object | None:
+    def join(self, member: object) -> bool:
         with self._changed:
-            if not self._absent or self._ended or self._dissolved:
-                return None
+            if not self._absent or self._dissolved:
+                return False
             self._absent -= 1
-            self._places[member := object()] = 0
-            return member
+            self._places[member] = 0
+            return True
 
-    def next(self, member: object) -> Chunk | None:
+    def next(self, member: object) -> Any:
+        """None once the stripes can no longer share, and this one has had all that they did."""
         with self._changed:
-            while (index := self._places[member] - self._first) == len(self._chunks):
+            while (index := self._places[member] - self._first) == len(self._items):
                 if self._busy:
                     self._changed.wait()
                 elif self._dissolved:
-                    raise _Dissolved
-                elif self._ended:
                     return None
                 elif self._room > 0:
                     self._extend()
                 else:
                     self._wait_for_room()
             self._places[member] += 1
-            chunk = self._chunks[index]
+            item = self._items[index]
             self._drop_taken()
-            return chunk
+            return item
 
     def leave(self, member: object) -> None:
         with self._changed:
             del self._places[member]
-            self._dissolved |= not self._ended  # the source may be reading this stripe's file
+            self._dissolved = True  # the source may be reading this stripe's file
             self._changed.notify_all()
 
     def _extend(self) -> None:
-        self._busy, chunk, failed = True, None, True
+        self._busy, item = True, None
         self._changed.release()
         try:
-            chunk, failed = next(self._source, None), False
-        except Exception:  # each stripe meets it again
-            pass
-        finally:
-            self._changed.acquire()
-            self._busy, self._ended = False, not (chunk or failed)
-            self._dissolved |= failed
-            self._changed.notify_all()
-        if chunk:
-            self._chunks.append(chunk)
-            self._room -= len(chunk[0])
+            item = next(self.source, None)
+        except BaseException as error:  # it is for the stripe whose source this is
+            self.failure = error
+        self._changed.acquire()
+        self._busy = False
+        self._dissolved |= not item
+        if item:
+            self._items.append(item)
+            self._room -= item.size
+        self._changed.notify_all()
 
     def _wait_for_room(self) -> None:
         starting = self._absent > 0
@@ -112,6 +115,6 @@ class _Window:
 
     def _drop_taken(self) -> None:
         while not self._absent and self._first < min(self._places.values()):
-            self._room += len(self._chunks.popleft()[0])
+            self._room += self._items.popleft().size
             self._first += 1
             self._changed.notify_all()

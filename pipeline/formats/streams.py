@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from han_model.errors import Setting, UsageError
-from pipeline.formats import compression, json_arrays, sharing
+from pipeline.formats import compression, json_arrays
 from pipeline.formats.extents import HEAD_LENGTH, Trace
 from pipeline.formats.options import Layout, Piece, ReadOptions
 from pipeline.storage import store_for
@@ -57,9 +57,10 @@ class Stream:
         self.trace = trace
         self.piece = piece
         self.layout = layout
+        self.planned_as_stripes = layout.splitting == "stripe"
         self.options = options
         self._file = file
-        self._stripes = piece.parts
+        self._stripes = piece.stripes
         self._window: bytearray
         self._chunks: Iterator[bytes]
         self._start_at(0)
@@ -107,7 +108,10 @@ class Stream:
 
     def owns(self, position: int) -> bool:
         striped = self.layout.splitting == "stripe"
-        return not striped or position // BLOCK_BYTES % self._stripes == self.piece.part
+        return not striped or position // BLOCK_BYTES % self._stripes == self.piece.stripe
+
+    def version(self) -> str | None:
+        return store_for(self.piece.source).version(self._file)
 
     def done(self) -> float:
         """How much of the piece has been read, from 0 to about 1."""
@@ -130,7 +134,7 @@ class Stream:
         self.finish()
 
     def blocks(self) -> Iterator[Block]:
-        """The lines that start in this piece's share."""
+        """The lines that start in this piece's range, or those of every stripe."""
         newline = b"\r" if b"\r" in self.head[:-1] and b"\n" not in self.head else b"\n"
         stop = self._seek_share(newline)
         while self.position < stop and self._fill(1):
@@ -138,16 +142,15 @@ class Stream:
             share = min(BLOCK_BYTES - position % BLOCK_BYTES, stop - position)
             size = self._whole_lines(share, newline)
             if size:
-                data = self.peek(size) if self.owns(position) else b""
-                if data and not data.endswith(newline):
+                data = self.peek(size)
+                if not data.endswith(newline):
                     self.trace.unsettle(position + data.rfind(newline) + 1)
                 self.skip(size)
-                if data:
-                    yield Block(position, data if newline == b"\n" else data.replace(b"\r", b"\n"))
+                yield Block(position, data if newline == b"\n" else data.replace(b"\r", b"\n"))
             elif len(self._window) > self.options.max_record_bytes:
-                if self.owns(position):
-                    yield Block(position, self.peek(HEAD_BYTES), overlong=True)
+                data = self.peek(HEAD_BYTES)
                 self.skip_line(newline)
+                yield Block(position, data, overlong=True)
             else:
                 break
         if self.position < stop:
@@ -155,8 +158,8 @@ class Stream:
 
     def _seek_share(self, newline: bytes) -> int:
         """Go to the share's first line, and return the position where the next share starts."""
-        _, size, part, parts, offset, gzip_encoded, _ = self.piece
-        if part >= self._stripes:
+        _, size, part, parts, offset, gzip_encoded, *_ = self.piece
+        if self.piece.stripe >= self._stripes:
             self.trace.restart(offset)
             return 0
         if self.layout.splitting != "range" or gzip_encoded:
@@ -194,13 +197,10 @@ class Stream:
 
     def _decode(self) -> Iterator[bytes]:
         first, chunks = _first(self._read())
-        planned_stripes = self.layout.splitting == "stripe" and self._stripes > 1
         if found := compression.compression_of(first):  # whatever the name says
             self.layout = self.layout._replace(compression=found)
             self._give_up_ranges()
-        if self.layout.compression and planned_stripes and not self.piece.gzip_encoded:
-            chunks = self._share(self.layout.compression)
-        elif self.layout.compression:
+        if self.layout.compression:
             chunks = compression.decompress(
                 chunks, self.layout.compression, BLOCK_BYTES, self._stripes
             )
@@ -209,19 +209,6 @@ class Stream:
             if not first.startswith(codecs.BOM_UTF8):
                 chunks = _transcode(chunks, self.options.encoding)
         yield from chunks
-
-    def _share(self, kind: str) -> Iterator[bytes]:
-        file, size, stripes = self._file, self.piece.size, self._stripes
-
-        def unpack() -> Iterator[sharing.Chunk]:
-            file.seek(0)
-            stored = iter(lambda: file.read(min(BLOCK_BYTES, size - file.tell())), b"")
-            for content in compression.decompress(stored, kind, BLOCK_BYTES, stripes):
-                yield content, file.tell()
-
-        key = self.piece._replace(part=0), store_for(self.piece.source).version(file)
-        for content, self._stored in sharing.shared(key, stripes, unpack):
-            yield content
 
     def _give_up_ranges(self) -> None:
         """The plan went by the file's name, and every part finds out here that it was wrong."""

@@ -151,7 +151,8 @@ def _resumes(scan: Scan, file: Entry, ledger: Ledger, settings: Settings) -> boo
 
 
 def _missing_parts(scan: Scan, file: Entry) -> list[Entry]:
-    piece = file._replace(offset=scan.offset, parts=scan.parts, scan=scan.entries[0].scan)
+    planned = ("offset", "parts", "scan", "laps", "lap_bytes")
+    piece = file._replace(**{name: getattr(scan.entries[0], name) for name in planned})
     return [piece._replace(part=part) for part in scan.missing_parts()]
 
 

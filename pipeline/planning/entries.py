@@ -18,7 +18,7 @@ from pipeline.formats import Piece
 from pipeline.formats.digests import Span
 from pipeline.planning.tables import CHUNK_ROWS
 
-_OF_A_PIECE = ["source", "size", "part", "parts", "offset", "gzip_encoded"]
+_OF_A_PIECE = ["source", "size", "part", "parts", "offset", "gzip_encoded", "laps", "lap_bytes"]
 _PIECES_AT_ONCE = 1000
 
 
@@ -50,10 +50,12 @@ class Entry(NamedTuple):
     # What has happened since.
     cut: bool = False  # a later scan has read the open records again
     labelled_as: bytes | None = None  # the `source` in the rows, if the file has moved
+    # How the piece's stripe was cut, as in a `Piece`.
+    laps: int = 1
+    lap_bytes: int = 0
 
     def piece(self) -> Piece:
-        source = os.fsdecode(self.source)
-        return Piece(source, self.size, self.part, self.parts, self.offset, self.gzip_encoded)
+        return Piece(os.fsdecode(self.source), *(getattr(self, name) for name in _OF_A_PIECE[1:]))
 
 
 _TYPES = {bytes: pa.binary(), str: pa.string(), int: pa.int64(), bool: pa.bool_()}

@@ -152,6 +152,7 @@ class Ledger:
             unit: Output(State(state), *kinds[kind], *rest)
             for unit, (state, kind, *rest) in about["outputs"].items()
         }
+        table = with_defaults(table)  # an earlier release had no laps
         accepted, pending, _ = about.pop("lengths")
         tables = table[:accepted], table.slice(accepted, pending), table[accepted + pending :]
         return cls(**about, entries=tables[0], pending=tables[1], planned=tables[2])

@@ -68,19 +68,23 @@ def _plan(_: bytes, inputs: list[str], options: ReadOptions) -> Iterator[Unit]:
 
 
 def read_unit(unit: Unit, options: ReadOptions, kept: pa.Schema) -> Iterator[DocumentBatch]:
-    entries, changed, header = unit.entries, set[str](), replace(unit, packed=b"")
+    units, changed = [replace(unit, then=()), *unit.then], set[str]()
+    entries = pa.concat_tables([one.entries for one in units])
     sources = entries["source"].to_pylist()
     names = list(map(os.fsdecode, sources))
     listed = dict(zip(names, entries["version"].to_pylist(), strict=True))
-    with opening_ahead(names) as opener:
+    with opening_ahead(list(listed)) as opener:
         noting = functools.partial(_NotingChange, opener, listed, changed)
         read = read_pieces(pieces_of(entries), noting, options, kept)
         batches = first_records(read, unit.limit, sources) if unit.limit else read
         index, records = 0, next(batches, None) or Collector(options, kept).take()
         for following in batches:
-            yield DocumentBatch(header, index, False, records, options)
-            index, records = index + 1, following
-    yield DocumentBatch(unit, index, True, records, options, frozenset(changed))
+            if records.ends_lap:
+                yield DocumentBatch(units.pop(0), index, True, records, options, frozenset(changed))
+            else:
+                yield DocumentBatch(replace(units[0], packed=b""), index, False, records, options)
+            index, records = 0 if records.ends_lap else index + 1, following
+    yield DocumentBatch(units[0], index, True, records, options, frozenset(changed))
 
 
 class _NotingChange:

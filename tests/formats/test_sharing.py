@@ -1,4 +1,4 @@
-"""Stripes that run at once decompress their file once, and get what they would get alone."""
+"""Stripes that run at once pass over their file once, and get what they would get alone."""
 
 import functools
 import gzip
@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pytest
 
-from pipeline.formats import Piece, ReadOptions, compression, read_pieces, sharing
+from pipeline.formats import Piece, ReadOptions, read_pieces, sharing
+from pipeline.formats.streams import Stream
 
 STRIPES, ROWS = 4, 3000
 LINES = "".join(json.dumps({"id": n, "text": f"word {n * n}"}) + "\n" for n in range(ROWS)).encode()
@@ -17,29 +18,31 @@ LINES = "".join(json.dumps({"id": n, "text": f"word {n * n}"}) + "\n" for n in r
 
 @pytest.fixture
 def stripes(tmp_path, monkeypatch, small_blocks):
-    """Reads each stripe through `consume`, on a thread of its own. Also counts decompressions."""
+    """Reads each stripe through `consume`, on a thread of its own. Also counts the passes."""
     monkeypatch.setattr(sharing, "_BYTES_A_STRIPE", 1000)
     monkeypatch.setattr(sharing, "_WAIT_TO_START", 60)
     monkeypatch.setattr(sharing, "_PATIENCE", 60)
     monkeypatch.setattr("pipeline.formats.records.BATCH_BYTES", 2000)
-    calls, decompress = [], compression.decompress
-    monkeypatch.setattr(compression, "decompress", lambda *a: calls.append(1) or decompress(*a))
+    passed, skip = [], Stream.skip
+    monkeypatch.setattr(Stream, "skip", lambda self, size: passed.append(size) or skip(self, size))
 
-    def read(stored, consume=lambda part, batches: list(batches), threads=STRIPES):
+    def read(
+        stored, consume=lambda part, batches: list(batches), threads=STRIPES, name="a.jsonl.gz"
+    ):
         size, opener = (
-            (tmp_path / "a.jsonl.gz").write_bytes(stored),
+            (tmp_path / name).write_bytes(stored),
             functools.partial(open, mode="rb"),
         )
 
         def one(part):
-            piece = Piece(str(tmp_path / "a.jsonl.gz"), size, part, STRIPES)
+            piece = Piece(str(tmp_path / name), size, part, STRIPES)
             batches = consume(part, read_pieces([piece], opener, ReadOptions(), pa.schema([])))
             ids = [int(id) for batch in batches for id in batch.documents["id"].to_pylist()]
             return ids, batches[-1].extents, batches[-1].damaged
 
-        calls.clear()
+        passed.clear()
         with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(one, range(STRIPES))), len(calls)
+            return list(pool.map(one, range(STRIPES))), round(sum(passed) / len(LINES))
 
     return read
 
@@ -49,8 +52,34 @@ def ids_of(parts):
 
 
 def test_stripes_that_run_together_decompress_once(stripes):
-    parts, decompressions = stripes(gzip.compress(LINES))
-    assert (ids_of(parts), decompressions) == (list(range(ROWS)), 1)
+    parts, passes = stripes(gzip.compress(LINES))
+    assert (ids_of(parts), passes) == (list(range(ROWS)), 1)
+
+
+def test_they_split_a_csv_file_once(stripes):
+    rows = "".join(f'{n},"a text\\" of two lines,\nwith {n * n}"\n' for n in range(ROWS))
+    parts, passes = stripes(f"id,text\n{rows}".encode(), name="a.csv")
+    assert (ids_of(parts), passes) == (list(range(ROWS)), 1)
+
+
+@pytest.mark.parametrize("when", [3, 4, 5])
+def test_a_fault_that_only_one_meets_harms_no_other(stripes, monkeypatch, when):
+    expected, _ = stripes(gzip.compress(LINES))
+    read, unlucky = Stream._read, []
+
+    def failing(stream):
+        for number, chunk in enumerate(read(stream)):
+            if number == 40 * when and not unlucky:
+                unlucky.append(stream.piece.part)
+                raise OSError("bad sector")
+            yield chunk
+
+    monkeypatch.setattr("pipeline.formats.streams.HEAD_BYTES", 64)
+    monkeypatch.setattr("pipeline.formats.jsonl.HEAD_BYTES", 64)
+    monkeypatch.setattr(Stream, "_read", failing)
+    found, _ = stripes(gzip.compress(LINES))
+    assert found.pop(unlucky[0])[2]
+    assert found == [one for part, one in enumerate(expected) if part != unlucky[0]]
 
 
 @pytest.mark.parametrize("kept", [1, 0.6], ids=["whole", "cut"])

@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline import label_corpus
-from pipeline.formats import records, streams
+from pipeline.formats import delimited, records, streams
 from pipeline.planning import units
 
 
@@ -10,7 +10,8 @@ def small_units(monkeypatch):
     """Makes a few kilobytes behave as a large corpus: several units, of several batches."""
     for name in ("SMALLEST_UNIT", "USUAL_UNIT", "LARGEST_UNIT"):
         monkeypatch.setattr(units, name, 12_000)
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 2048)
+    for module in (streams, delimited):
+        monkeypatch.setattr(module, "BLOCK_BYTES", 2048)
     monkeypatch.setattr(records, "BATCH_BYTES", 4000)
 
 

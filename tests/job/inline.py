@@ -5,6 +5,20 @@ from pipeline.output.writer import UnitWriter
 from pipeline.stages import read
 
 
+def _label_unit(writer, batches, works):
+    try:
+        for batch in batches:
+            for work in works:
+                model = work.handler.load_model()
+                (inferred,) = work.handler.run_inference(work.segment([batch]), model)
+                (batch,) = work.summarise(inferred)
+            writer.write(batch.records, batch.results, batch.paths)
+            if batch.last:
+                return writer.finish(batch.unit.entries, batch.changed, batch.labelling)
+    finally:
+        writer.discard()
+
+
 def run_without_beam(monkeypatch):
     graphs = []
 
@@ -13,17 +27,9 @@ def run_without_beam(monkeypatch):
         compared = [run.compare(files) for files in run.suspects()] if compares else []
         tallies = []
         for unit in list(run.plan(compared)):
-            writer = UnitWriter(run.folder, unit.key)
-            try:
-                for batch in read.read_unit(unit, run.settings.options, kept):
-                    for work in works:
-                        model = work.handler.load_model()
-                        (inferred,) = work.handler.run_inference(work.segment([batch]), model)
-                        (batch,) = work.summarise(inferred)
-                    writer.write(batch.records, batch.results, batch.paths)
-                tallies.append(writer.finish(batch.unit.entries, batch.changed, batch.labelling))
-            finally:
-                writer.discard()
+            batches = read.read_unit(unit, run.settings.options, kept)
+            for part in (unit, *unit.then):
+                tallies.append(_label_unit(UnitWriter(run.folder, part.key), batches, works))
         return run.commit([run.rewrite(task) for task in run.settle(add_up(tallies))])
 
     def build(pipeline, run, compares, kept, transforms):

@@ -221,6 +221,19 @@ def test_a_killed_replacement_shows_the_old_rows_and_resumes(
     assert (len(rows), len(run_records(output))) == ((420, 2) if kept_the_rest else (400, 1))
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_a_kill_loses_only_a_lap_of_one_long_file_with_beam(
+    small_units, label, corpus, output, monkeypatch, name, workers
+):
+    corpus.mkdir()
+    pandas.DataFrame(large := records(800)).to_csv(corpus / name, index=False)
+    killed(lambda: label(workers=workers), monkeypatch, after_units=2)
+    assert 0 < label(workers=3)["counts"]["read"] < 800
+    assert read_ids(output) == ids(large)
+    assert label()["counts"]["read"] == 0
+
+
 def test_relabel_none_takes_new_settings_for_new_files_only(
     first_night, label, corpus, output, tmp_path
 ):

@@ -31,7 +31,7 @@ def units(files, workers, gzip_encoded=False, **settings):
 
 @given(files, st.integers(1, 40))
 def test_every_part_of_every_file_is_in_one_unit(files, workers):
-    planned = units(files, workers)
+    planned = [lap for unit in units(files, workers) for lap in (unit, *unit.then)]
     pieces = [piece for unit in planned for piece in pieces_of(unit.entries)]
     parts = {piece.source: piece.parts for piece in pieces}
     assert len(parts) == len(files)
@@ -40,10 +40,21 @@ def test_every_part_of_every_file_is_in_one_unit(files, workers):
     )
     assert len({unit.key for unit in planned}) == len(planned)
     for piece in pieces:
-        if piece.source.endswith(".jsonl"):
+        if piece.source.endswith(".txt"):
+            assert piece.parts == 1
+        else:
             assert piece.size / piece.parts <= LARGEST_UNIT
-        elif not piece.source.endswith(".parquet"):
-            assert piece.parts <= (1 if piece.source.endswith(".txt") else workers)
+        assert piece.source.endswith((".jsonl", ".parquet")) or piece.stripes <= workers
+
+
+def test_a_stripe_s_laps_come_in_order_with_its_first():
+    for stripe, unit in enumerate(units([(".csv", 2000 * MB)], 3)):
+        pieces = [piece for lap in (unit, *unit.then) for piece in pieces_of(lap.entries)]
+        assert [(one.stripe, one.part % 3) for one in pieces] == [(stripe, n) for n in range(3)]
+
+
+def test_many_large_compressed_files_are_each_read_by_one_worker():
+    assert len(units([(".jsonl.gz", 500 * MB)] * 100, 16)) == 100
 
 
 def test_workers_get_equal_shares_and_a_small_job_stays_whole():
