@@ -19,7 +19,7 @@ class Output(NamedTuple):
     word_attention: Tensor  # [words]
     sentence_attention: Tensor  # [sentences]
     sentence_terms: Tensor  # [sentences, 2H], adding up to each document's vector
-    sentence_inputs: Tensor  # what the sentence level read
+    sentence_inputs: Tensor  # [sentences, 2, gates, H]
 
 
 class Han(nn.Module):
@@ -97,10 +97,7 @@ class Level(nn.Module):
 
     def project(self, vectors: Tensor) -> Tensor:
         """The cell's input terms, [vectors, 2, gates, H]."""
-        return self.by_gate(self.input(vectors))
-
-    def by_gate(self, terms: Tensor) -> Tensor:
-        return terms.unflatten(1, (2, -1, self.recurrent.shape[1]))
+        return self.input(vectors).unflatten(1, (2, -1, self.recurrent.shape[1]))
 
     def forward(
         self, projected: Tensor, rows: Tensor | None, offsets: Tensor, with_terms: bool = False

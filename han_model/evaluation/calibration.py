@@ -1,5 +1,6 @@
 """Fitting confidence to validation data."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from han_model.summary.labels import choose_labels, probabilities
 from han_model.summary.scale import Scale
 from han_model.text.batch import Batch
 
-_THRESHOLDS = np.arange(0.2, 0.61, 0.05)  # the candidates for a multi-label model
+_THRESHOLDS = np.arange(0.2, 0.51, 0.05)  # within which a multi-label model's lies
 
 
 def soften(targets: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -30,11 +31,11 @@ def calibrate(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> Cal
     if not multi_label:
         return Calibration(temperature)
     scores, truth = probabilities(logits / temperature, True), truth_of(targets, True)
-    choices = [
-        Calibration(temperature, round(float(threshold), 2), bool(truth.any(1).all()))
-        for threshold in _THRESHOLDS
-    ]
-    return max(choices, key=lambda choice: micro_f1(choose_labels(scores, True, choice), truth))
+    choices = [Calibration(temperature, one, bool(truth.any(1).all())) for one in _THRESHOLDS]
+    best = max(micro_f1(choose_labels(scores, True, choice), truth) for choice in choices)
+    # Half of the best F1 is the best threshold for calibrated scores (Lipton et al., 2014). The one
+    # that happened to give it is far noisier.
+    return replace(choices[0], threshold=round(float(max(best / 2, _THRESHOLDS[0])), 2))
 
 
 class Validation(NamedTuple):

@@ -1,12 +1,8 @@
 """The network's one heavy operation, and the choice of its back end."""
 
-from collections.abc import Callable
-
 import torch
-from torch import Tensor, nn
 
 from han_model.kernels.cpu.encoder import CpuEncoder
-from han_model.kernels.cpu.linear import CpuLinear
 from han_model.kernels.gpu.choice import gpu_encoder
 from han_model.kernels.operation import Encoder, Weights
 from han_model.kernels.reference import ReferenceEncoder
@@ -21,8 +17,3 @@ def encoder_for(weights: Weights, frozen: bool) -> Encoder:
     if single and fused and weights.recurrent.is_cpu:
         return CpuEncoder(weights, frozen)
     return ReferenceEncoder(weights)
-
-
-def linear_for(layer: nn.Linear, encoder: Encoder) -> Callable[[Tensor], Tensor]:
-    """The fastest form of the fixed layer between pooled states and this frozen encoder."""
-    return CpuLinear(layer) if isinstance(encoder, CpuEncoder) else layer
