@@ -6,6 +6,7 @@ for the units of the attention.
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
 from torch import Tensor
 
 
@@ -23,6 +24,15 @@ class Encoded(NamedTuple):
     pooled: Tensor  # [sequences, 2H]
     attention: Tensor  # [positions], summing to 1 in each sequence
     terms: Tensor | None  # [positions, 2H]: each position's share of `pooled`, where asked for
+
+
+class Reading(NamedTuple):
+    """What labelling keeps of both levels. Evidence is a short form of a vector: see `Head`."""
+
+    word_attention: np.ndarray
+    sentence_attention: np.ndarray
+    terms: np.ndarray  # [sentences, evidence]: they add up to their document's
+    isolated: np.ndarray  # the evidence of each sentence without its neighbours, if asked for
 
 
 class Encoder(Protocol):

@@ -72,8 +72,8 @@ def helper(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    return helper(function, forceinline=True)
+def inlined(function: Callable[..., Any], **options: Any) -> Any:
+    return helper(function, forceinline=True, **options)
 
 
 @functools.cache

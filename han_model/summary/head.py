@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from han_model.checkpoint import Checkpoint
 from han_model.runtime.threads import use_one_core
@@ -32,7 +31,7 @@ class Verdicts(NamedTuple):
 
 
 class Head:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device | None = None) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         self._multi_label, self._calibration = checkpoint.multi_label, checkpoint.calibration
         self._scale = Scale(checkpoint.labels) if checkpoint.scored else None
         weight, bias = (
@@ -41,14 +40,11 @@ class Head:
         )
         self.classes, features = weight.shape
         few = self.classes <= features
-        self._to_evidence = torch.tensor(weight.T, device=device) if few else None
+        self.to_evidence = weight.T if few else np.eye(features, dtype=np.float32)
         axes = np.eye(self.classes, dtype=np.float32) if few else weight  # [classes, evidence]
         self.width = axes.shape[1]
         self.readout = np.vstack([axes.T, bias])
         self._axes = self._scale.slope(axes.T)[None] if self._scale else axes
-
-    def evidence(self, vectors: Tensor) -> Tensor:
-        return vectors.contiguous() if self._to_evidence is None else vectors @ self._to_evidence
 
     def decide(self, evidence: np.ndarray) -> Verdicts:
         logits = read_out(evidence, self.readout)

@@ -1,6 +1,6 @@
 """Running the network on a batch of any shape in bounded memory, and keeping what a row needs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,9 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from han_model.checkpoint import Checkpoint
-from han_model.kernels.gpu.transfer import to_host
-from han_model.network import Output
-from han_model.runtime.threads import use_one_core
+from han_model.kernels.operation import Reading
 from han_model.summary import selection
 from han_model.summary.head import Head, Verdicts
 from han_model.summary.inference import Inference, claimed_sentences, end_to_end, joined
@@ -18,12 +16,11 @@ from han_model.text.batch import Batch
 
 # What goes through the network at once. A sentence takes a few kilobytes on the way, and a logit
 # some tens of bytes. A card needs larger parts to be busy, and its feeder minds its memory.
-_SENTENCES = {"cpu": 2**14, "cuda": 2**18}
+_SENTENCES = {"cpu": 2**15, "cuda": 2**18}
 _LOGITS = 2**20
 # A longer document is read in windows. Each reads this many more sentences on either side, by
 # which time the recurrence has forgotten where it began.
 _MARGIN = 1024
-_NONE = np.empty(0, np.int64)
 _NO_REASONS = [np.empty(0, np.float32)] * 4
 _LEAST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)  # attention can round to zero
 
@@ -31,15 +28,7 @@ _LEAST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)  # attention can r
 class Network(Protocol):
     head: nn.Linear
 
-    def __call__(self, batch: Batch) -> Output: ...
-    def encode_in_isolation(self, sentence_inputs: Tensor, sentences: np.ndarray) -> Tensor: ...
-
-
-class _Reading(NamedTuple):
-    word_attention: np.ndarray
-    sentence_attention: np.ndarray
-    terms: np.ndarray  # [sentences, Head.width]: they add up to their document's evidence
-    isolated: np.ndarray  # the evidence of each sentence without its neighbours, if asked for
+    def reader(self, to_evidence: Tensor) -> Callable[[Batch, bool], Reading]: ...
 
 
 class _Window(NamedTuple):
@@ -50,19 +39,19 @@ class _Window(NamedTuple):
 class Predictor:
     def __init__(self, network: Network, checkpoint: Checkpoint) -> None:
         device = network.head.weight.device
-        self._network, self._head = network, Head(checkpoint, device)
+        self._head = Head(checkpoint)
+        self._read = network.reader(torch.tensor(self._head.to_evidence, device=device))
         self._most_sentences = _SENTENCES[device.type]
         self._most_documents = max(1, _LOGITS // self._head.classes)
         # Windows can be joined only where a sentence has one weight for all of its features.
         self._has_windows = checkpoint.shape.pooling in ("attention", "mean")
 
     def __call__(self, batch: Batch, with_reasons: bool = True) -> Inference:
-        with use_one_core(), torch.inference_mode():
-            sentences = batch.document_offsets[-1]
-            if sentences <= self._most_sentences and batch.documents <= self._most_documents:
-                return self._infer(batch, with_reasons)
-            parts = (self._infer(part, with_reasons) for part in self._parts(batch))
-            return joined(parts, self._head.readout)
+        sentences = batch.document_offsets[-1]
+        if sentences <= self._most_sentences and batch.documents <= self._most_documents:
+            return self._infer(batch, with_reasons)
+        parts = (self._infer(part, with_reasons) for part in self._parts(batch))
+        return joined(parts, self._head.readout)
 
     def _parts(self, batch: Batch) -> Iterator[Batch]:
         offsets, first = batch.document_offsets, 0
@@ -81,24 +70,8 @@ class Predictor:
         reasons = self._reasons(reading, offsets, verdicts) if with_reasons else _NO_REASONS
         return Inference._make([evidence, *verdicts, *reasons, self._head.readout])
 
-    def _read(self, batch: Batch, in_isolation: bool) -> _Reading:
-        output = self._network(batch)
-        vectors = [output.sentence_terms]
-        # A document's only sentence has no other to be ranked against.
-        wanted = selection.accompanied(batch.document_offsets) if in_isolation else _NONE
-        if len(wanted):
-            vectors.append(self._network.encode_in_isolation(output.sentence_inputs, wanted))
-        words, sentences, terms, *alone = to_host(
-            [output.word_attention, output.sentence_attention, *map(self._head.evidence, vectors)]
-        )
-        isolated = terms
-        if alone:
-            isolated = terms.copy()
-            isolated[wanted] = alone[0]
-        return _Reading(words, sentences, terms, isolated)
-
     def _reasons(
-        self, reading: _Reading, offsets: np.ndarray, verdicts: Verdicts
+        self, reading: Reading, offsets: np.ndarray, verdicts: Verdicts
     ) -> list[np.ndarray]:
         """The four fields of an `Inference` that follow the verdicts."""
         claimed = claimed_sentences(offsets, verdicts.claim_counts)
@@ -116,7 +89,7 @@ class Predictor:
 
         def own_reasons(window: _Window, weight: float) -> list[np.ndarray]:
             batch, own = window
-            reading = self._read(batch, in_isolation=True)
+            reading = self._read(batch, True)
             words, sentences, *leads = self._reasons(reading, batch.document_offsets, verdicts)
             words = words[batch.sentence_offsets[own.start] : batch.sentence_offsets[own.stop]]
             terms, isolated = (lead.reshape(len(verdicts.claims), -1).T[own] for lead in leads)
@@ -133,7 +106,7 @@ class Predictor:
         """
 
         def totals(window: _Window) -> list[np.ndarray]:
-            reading, own = self._read(window.batch, in_isolation=False), window.own
+            reading, own = self._read(window.batch, False), window.own
             attention = reading.sentence_attention.astype(np.float64) + _LEAST_FLOAT
             head, tail = (attention[edge:][: _MARGIN // 2] for edge in (own.start, own.stop))
             stretches = head, tail, attention[own], reading.terms[own]

@@ -101,18 +101,6 @@ def sums(rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return totals
 
 
-@compiled
-def accompanied(offsets: np.ndarray) -> np.ndarray:
-    """The items of the ranges that have several."""
-    items, found = np.empty(offsets[-1], np.int64), 0
-    for group in range(len(offsets) - 1):
-        if offsets[group + 1] - offsets[group] > 1:
-            for item in range(offsets[group], offsets[group + 1]):
-                items[found] = item
-                found += 1
-    return items[:found]
-
-
 @functools.partial(compiled, fastmath={"reassoc", "contract"})  # so that the sum is vectorised
 def project(
     vectors: np.ndarray,

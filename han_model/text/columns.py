@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from han_model.text.batch import offsets_of
 
-# Large enough that Python's share of the time is small, and small enough to stay in the cache.
-BATCH_CHARACTERS = 1_000_000
+# Python's work on a batch holds the GIL, so batches are as large as a worker's memory allows.
+BATCH_CHARACTERS = 2_000_000
 _ROW_CHARACTERS = 32  # what a row costs beyond its text, so that tiny texts also fill a batch
 _TOO_LONG = "a text is over 2 GB: split it"
 

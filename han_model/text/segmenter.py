@@ -17,6 +17,7 @@ from han_model.text.scanner import MAX_SENTENCE_WORDS, scan
 from han_model.text.spelling import index_spelling, respell
 
 UNKNOWN_ID = 0
+_USUAL_DENSITY, _ROOMY = 0.25, 1.1  # words a byte, at the most in English prose; and a margin
 
 
 class Segments(NamedTuple):
@@ -55,6 +56,7 @@ class Segmenter:
         self, punkt: Punkt, vocabulary: Sequence[str] = (), respelling: bool = False
     ) -> None:
         self.punkt, self.vocabulary = punkt, list(vocabulary)
+        self._density = _USUAL_DENSITY
         self._punkt_index = index_punkt(punkt)
         self._doubtful = key_table(np.empty(0, np.int64))  # their keys come from a scan too
         self._doubtful = key_table(self._entries(doubtful_words(punkt))[1])
@@ -84,8 +86,8 @@ class Segmenter:
         """Keys, spans in the normal text, sentence offsets and document offsets."""
         text, bounds, tables = normal.text, normal.bounds, (self._punkt_index, self._doubtful)
         size, document_offsets = bounds[-1] - bounds[0], np.empty_like(bounds)
-        # Enough for prose, in Chinese too; and then for anything.
-        for word_room, sentence_room in (2 * size // 5, size // 20), (size, size):
+        # Room for text like the last, and then for anything. It is much of a worker's memory.
+        for word_room, sentence_room in (int(self._density * size), size // 20), (size, size):
             keys = pooled(word_room + MAX_SENTENCE_WORDS, np.int64)
             spans = pooled(2 * len(keys), np.int32).reshape(-1, 2)
             sentence_offsets = pooled(sentence_room + len(bounds), np.int64)
@@ -93,4 +95,5 @@ class Segmenter:
             words, sentences = scan(text, bounds, character_table(), *tables, *outputs)
             if words != FULL:
                 break
+        self._density = max(_ROOMY * words / max(size, 1), _USUAL_DENSITY)
         return keys[:words], spans[:words], sentence_offsets[: sentences + 1], document_offsets

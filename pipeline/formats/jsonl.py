@@ -219,13 +219,14 @@ def _read_with_arrow(block: Block, fields: _Fields, out: Collector) -> bool:
         return False
     starts, ends = lines
     try:
-        table = pyarrow.json.read_json(
+        # `read_json` would start a thread for each block.
+        table = pyarrow.json.open_json(
             pa.BufferReader(block.data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
             pyarrow.json.ParseOptions(
                 explicit_schema=schema, unexpected_field_behavior="error" if strict else "ignore"
             ),
-        )
+        ).read_all()
         table.validate(full=True)  # an escaped lone surrogate can come out as invalid UTF-8
     except pa.ArrowException:
         return False
@@ -283,15 +284,10 @@ def _plain_lines(data: bytes) -> tuple[np.ndarray, np.ndarray] | None:
     Arrow takes no notice of line ends. But no value holds `}` and then `{`, so each such line has
     at least one object, and exactly one if Arrow finds as many objects as there are lines.
     """
-    view = np.frombuffer(data, np.uint8)
-    ends = np.append(np.flatnonzero(view == ord("\n")), len(view))
-    starts = np.append(0, ends[:-1] + 1)
-    ends -= view[ends - 1] == ord("\r")
-    starts, ends = starts[ends > starts], ends[ends > starts]
-    if not len(starts) or (view[starts] != ord("{")).any() or (view[ends - 1] != ord("}")).any():
-        return None
-    openings = np.flatnonzero(view | 0x20 == ord("{"))  # `[` differs from `{` in that bit
-    if np.diff(np.searchsorted(openings, ends), prepend=0).max() > MAX_DEPTH:
+    from pipeline.formats.line_spans import object_lines  # Numba takes a while to import
+
+    starts, ends = object_lines(np.frombuffer(data, np.uint8), MAX_DEPTH).T.astype(np.int64)
+    if not len(starts):
         return None
     offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
     try:

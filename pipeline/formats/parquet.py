@@ -17,7 +17,7 @@ from pipeline.formats.compression import compression_of
 from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Path, Sample, dotted_names, find, no_such_field, pick
 from pipeline.formats.options import Piece, ReadOptions
-from pipeline.formats.records import BATCH_BYTES, Collector
+from pipeline.formats.records import Collector
 from pipeline.formats.row_bytes import row_bytes
 from pipeline.formats.streams import BLOCK_BYTES, Damage
 from pipeline.formats.values import LISTS, Column, is_text, json_text
@@ -194,7 +194,7 @@ def _in_blocks(steps: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
                 yield from release()
             held.append(step)
             rows, size = rows + len(step), size + step_size
-            if rows >= _MOST_ROWS or size >= BATCH_BYTES:
+            if rows >= _MOST_ROWS or 4 * size >= 3 * BLOCK_BYTES:
                 yield from release()
     except _CORRUPT:
         yield from release()

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from han_model.text.columns import BATCH_CHARACTERS
 from pipeline.formats.cells import Faults, fitted, ids_of, join_texts, text_column, without_nans
 from pipeline.formats.extents import Extent
 from pipeline.formats.fields import Path, assign, match
@@ -25,8 +26,8 @@ from pipeline.formats.values import (
 DOCUMENT_SCHEMA = pa.schema(
     [pa.field(name, pa.string(), nullable=False) for name in ["id", "source", "text"]]
 )
-# Under a block, so that a block of mostly text goes out alone and is not doubled up.
-BATCH_BYTES = 750_000
+# Under the size of two blocks, so that two of mostly text go out without a third.
+BATCH_BYTES = 3 * BATCH_CHARACTERS // 4
 # What a row costs beyond its text, so that empty files and tiny records also fill a batch.
 _ROW_BYTES = 100
 

@@ -137,9 +137,12 @@ class Stream:
         """The lines that start in this piece's range, or those of every stripe."""
         newline = b"\r" if b"\r" in self.head[:-1] and b"\n" not in self.head else b"\n"
         stop = self._seek_share(newline)
+        # Where no rule deals blocks out, larger ones take less of Python's time.
+        is_dealt = self.layout.splitting == "stripe" and self.piece.parts > 1
+        span = BLOCK_BYTES if is_dealt else 2 * BLOCK_BYTES
         while self.position < stop and self._fill(1):
             position = self.position
-            share = min(BLOCK_BYTES - position % BLOCK_BYTES, stop - position)
+            share = min(span - position % span, stop - position)
             size = self._whole_lines(share, newline)
             if size:
                 data = self.peek(size)

@@ -15,7 +15,7 @@ from pipeline.planning.units import Unit
 
 @dataclass(frozen=True)
 class DocumentBatch:
-    """About a megabyte of one unit's records. A unit's batches travel together, in order."""
+    """About two megabytes of one unit's records. A unit's batches travel together, in order."""
 
     unit: Unit  # only on the last batch does it have its entries
     index: int

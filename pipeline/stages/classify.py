@@ -99,6 +99,7 @@ class Work:
         assert work.inference
         model, options, documents = self.handler.load_model(), self.handler.options, work.documents
         results = model.summarise(work.segments, work.inference, options)
+        work.release()
         if isinstance(documents, DocumentBatch):
             name = self._name_for(["model", "unknown_share"] if "" in documents.results else [])
             if name in documents.results or (documents.results and documents.summary != options):

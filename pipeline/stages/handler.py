@@ -1,6 +1,5 @@
 """The model, as RunInference runs it."""
 
-import dataclasses
 import functools
 import os
 import threading
@@ -24,20 +23,21 @@ Model = str | os.PathLike[str] | ModelReference
 _LOADING = threading.Lock()
 
 
-@dataclasses.dataclass(frozen=True)
 class Segmented:
     """Documents on their way through. With a length, they suit RunInference's metrics."""
 
-    documents: DocumentBatch | list[Any]  # or the elements of a caller's own pipeline
-    segments: Segments
-    inference: Inference | None = None
+    def __init__(self, documents: DocumentBatch | list[Any], segments: Segments) -> None:
+        """`documents` may be the elements of a caller's own pipeline."""
+        self.documents, self.segments = documents, segments
+        self.inference: Inference | None = None
+        self.nbytes, self._count = segments.text.nbytes, segments.batch.documents
 
     def __len__(self) -> int:
-        return self.segments.batch.documents
+        return self._count
 
-    @property
-    def nbytes(self) -> int:
-        return self.segments.text.nbytes
+    def release(self) -> None:
+        """Beam holds each step's last element, which would be a fifth of a worker's memory."""
+        del self.documents, self.segments, self.inference
 
 
 beam.coders.registry.register_coder(Segmented, BatchCoder)
@@ -63,8 +63,8 @@ class HanModelHandler(ModelHandler[str, PredictionResult, Classifier]):
         self, batch: Sequence[str] | Segmented, model: Classifier, inference_args: Any = None
     ) -> list[Any]:
         if isinstance(batch, Segmented):  # ClassifyDocuments has stages of its own for the rest
-            inference = model.infer(batch.segments.batch, self.options.attention != "none")
-            return [dataclasses.replace(batch, inference=inference)]
+            batch.inference = model.infer(batch.segments.batch, self.options.attention != "none")
+            return [batch]
         results = model.predict_batch(list(map(checked_text, batch)), self.options)
         return [PredictionResult(one.text, one, self.model.hash) for one in results]
 

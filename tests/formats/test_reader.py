@@ -254,10 +254,10 @@ def test_a_file_name_that_is_not_utf8():
 def test_batches_merge_small_files_and_divide_large_ones(read):
     files = {f"{row}.jsonl": written("jsonl", ["a"]) for row in range(200)}
     assert len(read(files).batches) == 1
-    batches = read({"a.jsonl": written("jsonl", ["x" * 1000] * 4000)}).batches
+    batches = read({"a.jsonl": written("jsonl", ["x" * 1000] * 8000)}).batches
     assert len(batches) == 4
     for batch in batches:
-        assert 800_000 < batch.progress < 1_200_000
+        assert 1_600_000 < batch.progress < 2_400_000
         assert len(pickle.dumps(batch)) < 1_200_000
         assert batch.rejects.schema == REJECT_SCHEMA
 

@@ -81,8 +81,10 @@ def test_predicting_leaves_every_threads_count_alone():
 def test_inference_runs_on_one_core_while_other_threads_keep_theirs():
     run("""
         from han_model.classifier import to_arrow
+        from tests.support import random_checkpoint
 
-        model, seen = Classifier.load("sentiment", "cpu"), []
+        # The usual model's kernels make no use of PyTorch.
+        model, seen = Classifier(random_checkpoint(cell="lstm"), "cpu"), []
 
         def look(*_):
             seen.append(torch.get_num_threads())

@@ -63,6 +63,19 @@ def test_fused_gradients_match_autograd(shapes, hidden):
         assert_close(ours.grad.to_dense(), gradient, atol=tolerance, rtol=0)
 
 
+@settings(max_examples=20)
+@given(shapes=documents, hidden=st.integers(1, 50), in_isolation=st.booleans())
+@example(shapes=[[], [2], [], [3, 1], []], hidden=16, in_isolation=True)
+@example(shapes=[[2] * 700, [1], [3] * 400, [1, 2] * 600, [4] * 3], hidden=20, in_isolation=True)
+def test_both_levels_in_one_call_read_as_they_do_in_turn(shapes, hidden, in_isolation):
+    model, batch = FrozenHan(network(hidden)), batch_of(shapes, WORDS)
+    to_evidence = model.head.weight.T
+    fused = model.reader(to_evidence)(batch, in_isolation)
+    for ours, expected in zip(fused, model.read(to_evidence, batch, in_isolation), strict=True):
+        assert_close(ours, expected, atol=1e-3, rtol=0)
+    assert (fused.isolated is fused.terms) != in_isolation
+
+
 @settings(max_examples=15)
 @given(shapes=documents)
 def test_a_document_does_not_depend_on_its_batch(shapes):
@@ -119,7 +132,9 @@ numba.config.CPU_FEATURES = ""
 from tests.model.test_network import *
 model, batch = network(19), batch_of([[3, 1, 9] * 4, [1], [2] * 9], WORDS)
 expected = oracle_logits(model, batch).float()
-assert_close(FrozenHan(model)(batch).logits, expected, atol=1e-3, rtol=0)
+terms = FrozenHan(model).reader(model.head.weight.detach().T)(batch, True).terms
+logits = torch.from_numpy(np.add.reduceat(terms, batch.document_offsets[:-1])) + model.head.bias
+assert_close(logits, expected, atol=1e-3, rtol=0)
 """
     flags = {
         "NUMBA_CPU_NAME": "generic",

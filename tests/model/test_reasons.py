@@ -265,12 +265,8 @@ def test_a_long_document_in_windows_reads_as_it_does_whole(kind, pooling, monkey
     monkeypatch.setitem(predictor._SENTENCES, "cpu", 150)
     monkeypatch.setattr(predictor, "_MARGIN", 100)
     model, sizes = model_kind(kind, pooling=pooling), []
-    call = type(model.network).__call__
-    monkeypatch.setattr(
-        type(model.network),
-        "__call__",
-        lambda self, part: sizes.append(part.document_offsets[-1]) or call(self, part),
-    )
+    read = model._infer._read
+    model._infer._read = lambda part, *a: sizes.append(part.document_offsets[-1]) or read(part, *a)
     for ours, expected in zip(model.infer(batch), whole, strict=True):
         assert ours == pytest.approx(expected, rel=0.02, abs=0.01 * float(abs(expected).max()))
     assert max(sizes) == 350
@@ -320,10 +316,9 @@ def test_nothing_is_kept_for_each_class_of_each_document():
     assert (inference.logits.argmax(1) == inference.best[:, 0]).all()
 
 
-def test_without_reasons_no_sentence_is_read_in_isolation(monkeypatch):
+def test_without_reasons_the_scores_are_the_same():
     model, texts = model_of(), [" ".join(parts) for parts in long_texts(3)]
     expected = [one.scores for one in model.predict(texts)]
-    monkeypatch.setattr(model.network, "encode_in_isolation", None)
     assert [one.scores for one in model.predict(texts, attention="none")] == expected
 
 

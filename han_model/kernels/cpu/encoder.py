@@ -33,13 +33,13 @@ class CpuEncoder:
         columns = 0, -len(weights.context) % LANES
         self._padded = (
             functional.pad(weights.recurrent, (0, spare, 0, 0, 0, spare)).flatten(2),
-            self._widen(weights.candidate_bias.flatten()),
-            functional.pad(self._widen(weights.attention.T).T, columns),
+            self.widen(weights.candidate_bias.flatten()),
+            functional.pad(self.widen(weights.attention.T).T, columns),
             functional.pad(weights.attention_bias, columns),
             functional.pad(weights.context[:, 0], columns),
         )
         self._frozen = frozen
-        self._packed = _pack(self._padded, freeze if frozen else lambda matrix: (matrix, 1.0))
+        self.packed = _pack(self._padded, freeze if frozen else lambda matrix: (matrix, 1.0))
 
     def lay_out(self, projected: Tensor) -> Tensor:
         padded = functional.pad(projected, (0, self._spare)) if self._spare else projected
@@ -49,7 +49,7 @@ class CpuEncoder:
         self, inputs: Tensor, rows: Tensor | None, offsets: Tensor, with_terms: bool
     ) -> Encoded:
         index = np.arange(len(inputs), dtype=np.int32) if rows is None else rows.int().numpy()
-        work = Work(inputs.detach().numpy(), index, offsets.numpy(), self._packed)
+        work = Work(inputs.detach().numpy(), index, offsets.numpy(), self.packed)
         call = _Call(work, with_terms)
         if self._frozen:
             pooled, attention, terms = call.forward(FROZEN_STATES, threads=1)
@@ -57,7 +57,8 @@ class CpuEncoder:
             pooled, attention, terms = _Differentiable.apply(call, rows, inputs, *self._padded)
         return Encoded(self._narrow(pooled), attention, self._narrow(terms) if with_terms else None)
 
-    def _widen(self, features: Tensor) -> Tensor:
+    def widen(self, features: Tensor) -> Tensor:
+        """[..., 2H], with each direction padded to whole vectors."""
         return functional.pad(features.unflatten(-1, (2, -1)), (0, self._spare)).flatten(-2)
 
     def _narrow(self, features: Tensor) -> Tensor:

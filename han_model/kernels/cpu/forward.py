@@ -65,6 +65,7 @@ class Group(NamedTuple):
     states: np.ndarray  # [slots, 2H]
 
 
+@compiled
 def new_group(steps: int, hidden: int, state_type: type) -> Group:
     slots = (steps + 2) * ROWS
     return Group(
