@@ -133,14 +133,46 @@ def _predict(corpus: Path, _: Path) -> None:
     _ = [one.label for one in Classifier.load("sentiment", "cpu").predict(_texts(corpus))]
 
 
-def _classify_strings(corpus: Path, _: Path) -> None:
-    import apache_beam as beam
+def _predict_table(corpus: Path, _: Path) -> None:
+    from han_model import Classifier
 
-    from pipeline import ClassifyDocuments
+    Classifier.load("sentiment", "cpu").predict_table(_texts(corpus))
 
-    with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
-        texts = pipeline | beam.Impulse() | beam.FlatMap(lambda _: _texts(corpus))
-        _ = texts | ClassifyDocuments("sentiment", "cpu") | beam.Map(lambda one: one.label)
+
+def _in_beam(kind: str) -> Job:
+    def job(corpus: Path, output: Path) -> None:
+        import apache_beam as beam
+        from apache_beam.ml.inference.base import RunInference
+
+        from pipeline import ClassifyDocuments, HanModelHandler, ReadDocuments, WriteLabels
+
+        model = "sentiment", "cpu"
+        with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
+            if kind == "files":
+                labelled = pipeline | ReadDocuments(corpus) | ClassifyDocuments(*model)
+                _ = labelled | WriteLabels(output)
+                return
+            texts = pipeline | beam.Impulse() | beam.FlatMap(lambda _: _texts(corpus))
+            if kind == "strings":
+                _ = texts | ClassifyDocuments(*model) | beam.Map(lambda one: one.label)
+            elif kind == "dicts":
+                rows = texts | beam.Map(lambda text: {"text": text})
+                _ = rows | ClassifyDocuments(*model, text_field="text")
+            else:
+                _ = texts | RunInference(HanModelHandler(*model))
+
+    return job
+
+
+def _after_labelling(command: str, *flags: str) -> Job:
+    """The first run on a corpus labels it too, and is not the quickest."""
+
+    def job(corpus: Path, output: Path) -> None:
+        if not (labelled := corpus.with_suffix(".labelled")).exists():
+            _label()(corpus, labelled)
+        _han(command, labelled, *(flag.format(output) for flag in flags))
+
+    return job
 
 
 def _reshaped(folder: Path, classes: int, hidden: int | None = None) -> Path:
@@ -190,7 +222,16 @@ def _cases(call: argparse.Namespace, folder: Path) -> Iterator[tuple[str, list[R
         model = _reshaped(folder / f"width{hidden}", 2, hidden)
         yield f"a model of width {hidden}", reviews, jsonl, _label(model=model)
     yield "`Classifier.predict`", reviews, jsonl, _predict
-    yield "`ClassifyDocuments` on strings", reviews, jsonl, _classify_strings
+    yield "`predict_table`", reviews, jsonl, _predict_table
+    for kind in ("files", "strings", "dicts"):
+        yield f"`ClassifyDocuments` on {kind}", reviews, jsonl, _in_beam(kind)
+    yield "`RunInference` with our handler", reviews, jsonl, _in_beam("handler")
+    for ending in ("parquet", "jsonl", "csv", "xlsx"):
+        export = _after_labelling("export", "--to", f"{{}}.{ending}")
+        yield f"`han export` to .{ending}", reviews, jsonl, export
+    review = _after_labelling("export", "--to", "{}.xlsx", "--least_confident", "200")
+    yield "`han export --least_confident 200`", reviews, jsonl, review
+    yield "`han report`", reviews, jsonl, _after_labelling("report")
     yield (
         "`han evaluate`",
         reviews,

@@ -30,15 +30,16 @@ def read(*inputs, fields=None, **options):
 
 def unrelated(count):
     rng = random.Random(0)
-    texts = ("".join(rng.choices(string.ascii_lowercase + "    ", k=80)) for _ in range(count))
-    return list(map(review.sketch, texts))
+    return ["".join(rng.choices(string.ascii_lowercase + "    ", k=80)) for _ in range(count)]
 
 
 def test_labels_take_turns_and_then_the_narrowest_margins_win():
     labels = np.array([0] * 20 + [1] * 10 + [2])
-    chosen = review.pick(np.arange(31) / 31, labels, unrelated(31), 10)
+    chosen = review.pick(np.arange(31) / 31, labels, unrelated(31).__getitem__, 10)
     assert sorted(chosen) == [*range(7), 20, 21, 30]
-    assert len(review.pick(np.arange(31) / 31, labels, [*unrelated(30), None], 99)) == 30
+    assert (
+        len(review.pick(np.arange(31) / 31, labels, [*unrelated(30), None].__getitem__, 99)) == 30
+    )
 
 
 def test_near_copies_are_passed_over():
@@ -56,9 +57,7 @@ def test_near_copies_are_passed_over():
         ["456"],
     ]
     texts = [text for group in groups for text in group]
-    chosen = review.pick(
-        np.arange(len(texts)), np.zeros(len(texts)), list(map(review.sketch, texts)), 99
-    )
+    chosen = review.pick(np.arange(len(texts)), np.zeros(len(texts)), texts.__getitem__, 99)
     assert [texts[row] for row in chosen] == [group[0] for group in groups]
 
 

@@ -1,9 +1,10 @@
 """Choosing the rows whose right labels would teach a model most."""
 
 import itertools
+import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,31 +37,37 @@ def choose(
     room = max(_CANDIDATES_A_ROW * count, _FEWEST_CANDIDATES)
     candidates, labels = _candidates(rows, model, room)
     texts.fetch(numbers := candidates["number"].copy())
-    sketches = [
-        None if text is None else sketch(text)
-        for _, batch in rows.read(texts.columns, numbers)
-        for text in texts.of(batch).to_pylist()
-    ]
-    if sketches and texts.missing == len(sketches):
+    held = sqlite3.connect("")  # a temporary file: most candidates are never looked at
+    held.execute("CREATE TABLE candidates (row INTEGER PRIMARY KEY, text)")
+    found = (
+        one for _, batch in rows.read(texts.columns, numbers) for one in texts.of(batch).to_pylist()
+    )
+    beginnings = (text and text[:_CHARACTERS_COMPARED] for text in found)
+    held.executemany("INSERT INTO candidates VALUES (?, ?)", enumerate(beginnings))
+
+    def text_of(row: int) -> Any:
+        return held.execute("SELECT text FROM candidates WHERE row = ?", [int(row)]).fetchone()[0]
+
+    if len(numbers) and texts.missing == len(numbers):
         raise UsageError(
             "the rows have no text to review, and their input files have gone or changed: label "
             "again, best with ",
             Setting("keep", "text"),
         )
-    chosen = candidates[pick(candidates["margin"], candidates["label"], sketches, count)]
+    chosen = candidates[pick(candidates["margin"], candidates["label"], text_of, count)]
     return chosen["number"][np.argsort(chosen["confidence"], kind="stable")], labels
 
 
 def pick(
-    margins: np.ndarray, labels: np.ndarray, sketches: list[np.ndarray | None], count: int
+    margins: np.ndarray, labels: np.ndarray, text_of: Callable[[int], str | None], count: int
 ) -> list[int]:
     """For half of the sheet the labels take turns, and the narrowest margins get the rest."""
     by_margin, chosen, seen = np.argsort(margins, kind="stable"), list[int](), _Seen()
-    tried = np.array([one is None for one in sketches], bool)
+    tried = np.zeros(len(margins), bool)
 
     def is_new(row: int) -> bool:
         was_tried, tried[row] = tried[row], True
-        return not was_tried and seen.add(sketches[row])
+        return not was_tried and (text := text_of(row)) is not None and seen.add(sketch(text))
 
     groups = dict.fromkeys(labels[by_margin].tolist())
     queues = [filter(is_new, by_margin[labels[by_margin] == label]) for label in groups]

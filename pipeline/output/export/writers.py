@@ -3,8 +3,6 @@
 import bz2
 import codecs
 import contextlib
-import csv
-import io
 import lzma
 import os
 import secrets
@@ -81,8 +79,7 @@ class Target:
                 self.notes += _write_delimited(file, schema, counted(), separator)
             else:
                 for batch in counted():
-                    lines = joined(as_json(batch.to_struct_array()), "\n")
-                    file.write(b"".join(lines.cast(pa.binary()).to_pylist()))
+                    _write_lines(file, joined(as_json(batch.to_struct_array()), "\n"))
         return count
 
     def write_sheet(self, rows: pa.Table, choices: Sequence[str]) -> int:
@@ -110,6 +107,10 @@ class Target:
                 store.delete(partial)
 
 
+def _write_lines(file: BinaryIO, lines: pa.Array) -> None:
+    file.write(b"".join(lines.cast(pa.binary()).to_pylist()))
+
+
 def _write_parquet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         held, size = [], 0
@@ -128,11 +129,12 @@ def _write_delimited(
     """Returns notes for the user."""
 
     def write(columns: Iterable[pa.Array]) -> None:
-        cells = [sheet.escape(as_text(column)).fill_null("").to_pylist() for column in columns]
+        cells = (sheet.escape(as_text(column)).fill_null("") for column in columns)
+        doubled = (pc.replace_substring(cell, '"', '""') for cell in cells)
         # Quoted, a text's semicolon starts no new cell where Excel takes that for the separator.
-        writer = csv.writer(text := io.StringIO(), delimiter=separator, quoting=csv.QUOTE_ALL)
-        writer.writerows(zip(*cells, strict=True))
-        file.write(text.getvalue().encode())
+        _write_lines(
+            file, joined('"', pc.binary_join_element_wise(*doubled, f'"{separator}"'), '"\r\n')
+        )
 
     file.write(codecs.BOM_UTF8)  # without it, Excel garbles accents
     write(pa.array([name]) for name in schema.names)
