@@ -1,14 +1,21 @@
-"""Whole `han label` processes that have little to do, beside the imports that a job must make."""
+"""Whole processes that have little to do, beside the imports that a job must make."""
 
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.harness import hardware, read_rows, scratch, seconds, table, write_rows
+from benchmarks.harness import HAN, hardware, read_rows, scratch, seconds, table, write_rows
 
 _ROOT = Path(__file__).parents[1]
 _REPEATS = 5
+_PREDICT = "import han_model; han_model.Classifier.load('sentiment').predict(['Dull.'])"
+_TRANSFORMS = """
+import sys, apache_beam, pipeline as han
+with apache_beam.Pipeline("FnApiRunner", argv=[]) as begin:
+    labelled = begin | han.ReadDocuments(sys.argv[1]) | han.ClassifyDocuments("sentiment")
+    labelled | han.WriteLabels(sys.argv[2], overwrite=True)
+"""
 
 
 def main() -> None:
@@ -27,6 +34,13 @@ def main() -> None:
             "a wrong path": ([*label, "--input", folder / "missing"], 2),
             "a wrong field": ([*label, "--text_field", "body"], 2),
             "a setting that differs from the folder's": ([*label, "--attention", "none"], 2),
+            "five documents, with 16 workers": ([*label, "--overwrite", "--workers", 16], 0),
+            "`han evaluate`": ([*HAN, "evaluate", "--input", five, "--model", "sentiment"], 0),
+            "`han explain`": ([*HAN, "explain", "--model", "sentiment", "Dull."], 0),
+            "`han export`": ([*HAN, "export", folder / "out", "--to", folder / "a.csv"], 0),
+            "`han report`": ([*HAN, "report", folder / "out"], 0),
+            "`Classifier.load` and `predict`": (["-c", _PREDICT], 0),
+            "our three transforms in a pipeline": (["-c", _TRANSFORMS, five, folder / "beam"], 0),
         }
 
         def run(arguments: list[object], status: int) -> None:

@@ -1,8 +1,8 @@
 """One process on every core.
 
 Beam's DirectRunner would download Prism and open ports. Its embedded runner does neither, and its
-threads use every core, since the work releases the GIL. It has no public way to stop or to join
-them, so two of its private names are used here.
+threads use every core, since the work releases the GIL. It has no public way to stop them, to join
+them or to leave some idle, so a few of its private names are used here.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,10 @@ class LocalRunner(FnApiRunner):
         self._num_workers = self._workers  # as an option, it draws a warning that threads are slow
         return super().run_via_runner_api(*arguments)
 
-    def _run_bundle(self, execution: Any, stage: Any, *rest: Any) -> Any:
+    def _execute_bundle(self, execution: Any, stage: Any, given: Any) -> Any:
+        # A worker takes a while to set a step up, so only as many do as a shuffle gives work to.
+        keys = (len(getattr(buffer, "_table", ())) for buffer in given.data.values())
+        stage.num_workers = max(1, min(self._workers, max(keys, default=0)))
         # Beam's threads hand their work to this pool, which is joined on the way out.
         with ThreadPoolExecutor(self._workers, "han", self._watcher.watch_this_thread) as pool:
             for worker in stage.worker_handlers:
@@ -35,7 +38,7 @@ class LocalRunner(FnApiRunner):
                         push=lambda request, one=worker: pool.submit(one.push, request).result()
                     )
             try:
-                return super()._run_bundle(execution, stage, *rest)
+                return super()._execute_bundle(execution, stage, given)
             except BaseException:
                 self._watcher.stopping = True
                 raise
