@@ -19,6 +19,7 @@ from typing import Any
 import pyarrow as pa
 
 Row = dict[str, Any]
+Clock = Callable[[], float]
 HAN = ("-c", "import pipeline.cli; pipeline.cli.program()")  # `han`, for `command`
 
 
@@ -47,18 +48,24 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+def seconds(
+    work: Callable[[], object], repeats: int = 1, clock: Clock = time.perf_counter
+) -> float:
     """The quickest of some runs."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
 def job_seconds(
-    job: Callable[[Path, Path], object], few: Path, many: Path, repeats: int = 1
+    job: Callable[[Path, Path], object],
+    few: Path,
+    many: Path,
+    repeats: int = 1,
+    clock: Clock = time.perf_counter,
 ) -> float:
     """The time of `job(input, output)` on many documents, less its time on a few."""
 
@@ -66,8 +73,8 @@ def job_seconds(
         with scratch() as folder:
             job(corpus, folder / "out")
 
-    start_up = seconds(lambda: run(few), 3)
-    return seconds(lambda: run(many), repeats) - start_up
+    start_up = seconds(lambda: run(few), 3, clock)
+    return seconds(lambda: run(many), repeats, clock) - start_up
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from benchmarks.harness import (
     read_rows,
     repeated,
     scratch,
+    seconds,
     table,
     write_rows,
 )
@@ -26,12 +27,7 @@ _FILES_A_FOLDER = 1000
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+    return seconds(work, 3, time.process_time)
 
 
 def _timings(folder: Path) -> dict[str, float]:

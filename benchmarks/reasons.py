@@ -24,9 +24,10 @@ from benchmarks.harness import (
 from han_model import Classifier
 from han_model.evaluation.faithfulness import RANKINGS, measure_faithfulness, rank_sentences, sample
 from han_model.summary.options import SummaryOptions
+from han_model.text.columns import BATCH_CHARACTERS
 from pipeline import label_corpus
 
-_JOB_BYTES, _BATCH_BYTES = 60_000_000, 1_000_000  # of text
+_JOB_BYTES, _BATCH_BYTES = 60_000_000, BATCH_CHARACTERS  # of text
 _CLASSES = 1000
 
 

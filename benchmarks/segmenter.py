@@ -16,7 +16,7 @@ from han_model.text.punkt import Punkt
 from han_model.text.segmenter import Segmenter
 
 DOCUMENTS, WORDS, REPEATS = 10_000, 30_000, 10
-BATCH_BYTES = 1_000_000  # as in a job
+BATCH_BYTES = 2_000_000  # as in a job
 
 
 def _own_segmenter(texts: pa.StringArray) -> Segmenter:

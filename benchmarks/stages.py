@@ -46,10 +46,10 @@ def print_stages(corpus: Path, model: str) -> None:
     documents, words = sum(map(len, texts)), sum(len(batch.ids) for batch in batches)
     sentences = sum(int(batch.document_offsets[-1]) for batch in batches)
     hidden, units = (shape := classifier.checkpoint.shape).hidden, shape.attention_units
-    # A position takes 6 H^2 multiplications in the GRU and 2 H A in the attention, in 16 bits at
-    # twice the float rate. A sentence's input terms take 12 H^2 more, as floats.
+    # A position takes 6 H^2 multiplications in the GRU and 2 H A in the attention, and a sentence's
+    # input terms 12 H^2, all in 16 bits at twice the float rate. Reasons read three more positions.
     position = 6 * hidden**2 + 2 * hidden * units
-    arithmetic = (position * (words + sentences) / 2 + 12 * hidden**2 * sentences) / peak
+    arithmetic = (position * (words + 4 * sentences) + 12 * hidden**2 * sentences) / 2 / peak
     text_bytes, result_bytes = (sum(one.nbytes for one in some) for some in (texts, results))
     stages = {
         "read": (lambda: all(files.read(ReadOptions())), corpus.stat().st_size / bandwidth),

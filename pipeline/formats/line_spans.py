@@ -16,8 +16,9 @@ def object_lines(data: np.ndarray, most_openings: int) -> np.ndarray:
     """
     size = len(data)
     spans, found, start, openings = np.empty((size // 3 + 1, 2), np.int32), 0, 0, 0
-    tail = np.full(WINDOW, _LF, np.uint8)  # it also ends the last line
-    tail[: size % WINDOW] = data[size - size % WINDOW :]
+    tail, last = np.empty(WINDOW, np.uint8), size - size % WINDOW
+    for at in range(last, last + WINDOW):
+        tail[at - last] = data[at] if at < size else _LF  # which ends the last line
     for at in range(0, size + 1, WINDOW):
         if at + WINDOW <= size:
             marks = _marks(data, at)
