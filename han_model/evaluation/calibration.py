@@ -33,8 +33,8 @@ def calibrate(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> Cal
     scores, truth = probabilities(logits / temperature, True), truth_of(targets, True)
     choices = [Calibration(temperature, one, bool(truth.any(1).all())) for one in _THRESHOLDS]
     best = max(micro_f1(choose_labels(scores, True, choice), truth) for choice in choices)
-    # Half of the best F1 is the best threshold for calibrated scores (Lipton et al., 2014). The one
-    # that happened to give it is far noisier.
+    # With calibrated scores, a label raises the expected F1 if its chance is over half of that F1.
+    # The threshold that happened to do best on so few documents is far noisier.
     return replace(choices[0], threshold=round(float(max(best / 2, _THRESHOLDS[0])), 2))
 
 

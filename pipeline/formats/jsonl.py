@@ -218,10 +218,12 @@ def _read_with_arrow(block: Block, fields: _Fields, out: Collector) -> bool:
     if schema is None or (lines := _plain_lines(block.data)) is None:
         return False
     starts, ends = lines
+    # `read_json` would start a thread for each block. `open_json` uses Arrow's, which would abort
+    # an exiting process by letting go of Python's bytes, so it gets a copy.
+    (copy := pa.BufferOutputStream()).write(block.data)
     try:
-        # `read_json` would start a thread for each block.
         table = pyarrow.json.open_json(
-            pa.BufferReader(block.data),
+            pa.BufferReader(copy.getvalue()),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
             pyarrow.json.ParseOptions(
                 explicit_schema=schema, unexpected_field_behavior="error" if strict else "ignore"
