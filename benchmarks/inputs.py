@@ -293,7 +293,7 @@ def _measure_readers(call: argparse.Namespace) -> None:
     for name, write, settings in cases:
         if not call.only or any(part in name for part in call.only):
             with scratch() as folder:
-                files = write(folder / "many", rows), write(folder / "few", rows[:10])
+                files = write(folder / "many", rows), write(folder / "few", rows[:200])
                 size, seconds, added = on_cores(1, _read, *files, settings)
             row(name, f"{size:.0f}", f"{size / seconds:.0f}", f"{added:.0f}")
 

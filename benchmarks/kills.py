@@ -20,14 +20,15 @@ import pyarrow.parquet as pq
 
 from benchmarks.harness import read_rows, repeated, scratch, seconds, write_rows
 from pipeline import label_corpus
+from pipeline.formats import streams
 from pipeline.planning import units
 
 
 def _label(corpus: Path, output: Path, settings: dict[str, Any]) -> None:
     logging.disable(logging.WARNING)
-    units.SMALLEST_UNIT = units.USUAL_UNIT = (
-        150_000  # many units from a corpus that is quick to run
-    )
+    # Many units, and several laps, from a corpus that is quick to run.
+    units.SMALLEST_UNIT = units.USUAL_UNIT = units.LARGEST_UNIT = 150_000
+    streams.BLOCK_BYTES = 2**15
     label_corpus(corpus, "sentiment", output, device="cpu", workers=2, **settings)
 
 
