@@ -15,6 +15,10 @@ from han_model.training.stages import Stages, Trial
 from han_model.training.state import logits_of
 from han_model.training.teachers.linear import Linear
 
+# Loss beyond this comes from labels that no network can tell apart. It is the same at every width,
+# so it is no reason to allow a narrow one more.
+_OWN_LOSS = 0.25
+
 
 class HeldOut(NamedTuple):
     folds: list[Fold]
@@ -52,7 +56,8 @@ def cross_validate(stages: Stages, loop: Loop, folds: list[Fold]) -> tuple[Trial
     results = (_at_width(hidden, stages, loop, folds, members) for hidden in stages.widths)
     trial, held_out = next(results)
     for wider_trial, wider in results:
-        if is_no_worse(held_out.loss(), wider.loss(), len(wider.logits)):
+        shared = max(wider.loss() - _OWN_LOSS, 0)
+        if is_no_worse(held_out.loss() - shared, wider.loss() - shared, len(wider.logits)):
             break
         trial, held_out = wider_trial, wider
     return trial, held_out

@@ -29,7 +29,9 @@ def trained(classes=None, **recipe):
 @pytest.mark.parametrize(
     ("losses", "tried", "chosen"),
     [
-        ({16: 1.0, 32: 0.95}, [16, 32], 16),  # 60 documents cannot tell these apart
+        ({16: 0.2, 32: 0.18}, [16, 32], 16),  # 60 documents cannot tell these apart
+        ({16: 1.0, 32: 0.98}, [16, 32], 16),
+        ({16: 1.0, 32: 0.95, 48: 0.95}, [16, 32, 48], 32),  # noisy labels hide no difference
         ({16: 1.0, 32: 0.7, 48: 0.7}, [16, 32, 48], 32),
         ({16: 1.0, 32: 0.7, 48: 0.4}, [16, 32, 48], 48),
     ],
