@@ -7,7 +7,7 @@ from torch.optim.adam import adam
 
 
 class RowAdam(torch.optim.Optimizer):
-    """As `SparseAdam`, but through the fused kernel, which takes a quarter of the time."""
+    """As `SparseAdam`, but through the fused kernel, which takes under half of the time."""
 
     def __init__(self, table: torch.nn.Parameter) -> None:
         super().__init__([table], {"lr": 1e-3})
