@@ -56,8 +56,9 @@ def cross_validate(stages: Stages, loop: Loop, folds: list[Fold]) -> tuple[Trial
     results = (_at_width(hidden, stages, loop, folds, members) for hidden in stages.widths)
     trial, held_out = next(results)
     for wider_trial, wider in results:
-        shared = max(wider.loss() - _OWN_LOSS, 0)
-        if is_no_worse(held_out.loss() - shared, wider.loss() - shared, len(wider.logits)):
+        narrow_loss, wider_loss = held_out.loss(), wider.loss()
+        shared = max(wider_loss - _OWN_LOSS, 0)
+        if is_no_worse(narrow_loss - shared, wider_loss - shared, len(wider.logits)):
             break
         trial, held_out = wider_trial, wider
     return trial, held_out

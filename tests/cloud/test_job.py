@@ -190,7 +190,8 @@ def test_a_gzip_encoded_object_is_read_whole(root, label, name, layers):
     upload(content)
     record = label()
     assert ids(f"{root}/out") == ids_of(records(1200))
-    assert record["counts"]["units"] == (2 if name.endswith(".gz") else 1)
+    stripes, laps = (2, 4) if name.endswith(".gz") else (1, 1)
+    assert record["counts"]["units"] == stripes * laps
 
     upload(content[: len(content) // 2])
     assert list(label()["damaged_files"]) == [f"{root}/in/{name}"]

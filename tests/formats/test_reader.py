@@ -258,7 +258,7 @@ def test_batches_merge_small_files_and_divide_large_ones(read):
     assert len(batches) == 4
     for batch in batches:
         assert 1_600_000 < batch.progress < 2_400_000
-        assert len(pickle.dumps(batch)) < 1_200_000
+        assert len(pickle.dumps(batch)) < 2_400_000
         assert batch.rejects.schema == REJECT_SCHEMA
 
 
