@@ -3,7 +3,6 @@
 Content is counted in bytes of text, after decompression, or in Parquet's rows.
 """
 
-import copy
 from typing import NamedTuple
 
 from xxhash import xxh3_64
@@ -39,11 +38,6 @@ class Trace:
         """Stand where another reader's trace stood."""
         self.start, self.stop, self._digest = extent.start, extent.stop, extent.digest
         self._settled = extent.settled if extent.settled < extent.stop else None
-
-    def copy(self) -> "Trace":
-        other = copy.copy(self)
-        other._hash = self._hash.copy()
-        return other
 
     def add(self, content: bytes | memoryview, stop: int) -> None:
         self._hash.update(content)

@@ -2,10 +2,10 @@
 
 import codecs
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -29,6 +29,7 @@ _KEPT_TYPES = {"string": pa.string(), "int": pa.int64(), "float": pa.float64(), 
 # A record may be three times this, and Arrow addresses a string column with 31 bits.
 _LARGEST_LIMIT = 500_000_000
 
+_Item = TypeVar("_Item")
 Opener = Callable[[str], AbstractContextManager[BinaryIO]]
 
 
@@ -61,6 +62,20 @@ class Piece(NamedTuple):
         """Whether one pass over the file reads this, and then the other."""
         same_file = self.laps > 1 and self._replace(part=other.part) == other
         return same_file and self.stripe == other.stripe and self.part < other.part
+
+
+def in_passes(items: Iterable[_Item], piece_of: Callable[[_Item], Piece]) -> Iterator[list[_Item]]:
+    """The items in runs whose pieces one pass over a file reads."""
+    run, previous = list[_Item](), None
+    for item in items:
+        piece = piece_of(item)
+        if previous and not previous.leads_to(piece):
+            yield run
+            run = []
+        run.append(item)
+        previous = piece
+    if run:
+        yield run
 
 
 class Layout(NamedTuple):

@@ -13,7 +13,7 @@ from han_model.errors import Setting, UsageError
 from pipeline.formats import delimited, jsonl, parquet, plain, workbook
 from pipeline.formats.extents import Trace
 from pipeline.formats.fields import Sample, assign, match, no_such_field, partition_values
-from pipeline.formats.options import Opener, Piece, ReadOptions, known_layout
+from pipeline.formats.options import Opener, Piece, ReadOptions, in_passes, known_layout
 from pipeline.formats.records import Collector, Records
 from pipeline.formats.rejects import Reason
 from pipeline.formats.streams import BLOCK_BYTES, Damage, Stream, split_rule
@@ -105,7 +105,8 @@ def read_pieces(
 ) -> Iterator[Records]:
     """Every record of the pieces, as a document or a reject. Only a store's fault raises."""
     out = Collector(options, kept)
-    for piece, laps in _passes(pieces):
+    for run in in_passes(pieces, lambda piece: piece):
+        piece, laps = run[0], [one.part % one.laps for one in run]
         out.source, out.from_path = printable(piece.source), _fields_of_path(piece)
         counted, trace, extent = 0.0, Trace(piece.offset), None
         steps = _read(piece, laps, opener, trace, out)
@@ -130,19 +131,6 @@ def read_pieces(
             yield out.take()
     if not out.empty():
         yield out.take()
-
-
-def _passes(pieces: Iterable[Piece]) -> Iterator[tuple[Piece, list[int]]]:
-    """A piece of each pass over a file, and the laps that the pass reads."""
-    previous, laps = None, list[int]()
-    for piece in pieces:
-        if previous and not previous.leads_to(piece):
-            yield previous, laps
-            laps = []
-        previous = piece
-        laps.append(piece.part % piece.laps)
-    if previous:
-        yield previous, laps
 
 
 def _read(piece: Piece, laps: list[int], opener: Opener, trace: Trace, out: Collector) -> Progress:

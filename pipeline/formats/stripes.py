@@ -5,6 +5,7 @@ laps. A stripe's share of each lap is a part, which is kept if the run is killed
 """
 
 import contextlib
+import copy
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
@@ -61,7 +62,7 @@ def read_share(
             yield stream.done()
         return
     # The stream may run ahead for other stripes, so its trace is no longer this reader's.
-    trace, stream.trace = stream.trace, stream.trace.copy()
+    trace, stream.trace = stream.trace, copy.copy(stream.trace)
     trace.restart(piece.offset)
     key = piece._replace(part=0), stream.version(), stream.options, cut_by
     waiting, lap = list(laps), 0

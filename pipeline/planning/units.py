@@ -1,5 +1,6 @@
 """Work units: shares of the input of about equal size, each of which makes one output file."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.formats.options import ReadOptions, known_layout
+from pipeline.formats.options import ReadOptions, in_passes, known_layout
 from pipeline.planning.entries import from_table, pieces_of
 from pipeline.planning.settings import Settings
 from pipeline.planning.tables import from_stream, take, to_stream, with_column
@@ -80,17 +81,12 @@ def text_bytes(files: pa.Table, options: ReadOptions) -> float:
 
 def units_of(plan: pa.Table) -> Iterator[Unit]:
     """Each is the work of one pass, so the later laps of a stripe come with its first."""
-    start, run_bytes = 0, max(np.sum(plan["size"].to_numpy() / plan["parts"].to_numpy()), 1)
-    waiting, previous = list[Unit](), None
-    for count in pc.value_counts(plan["unit"]).field("counts").to_pylist():
-        (piece,) = pieces_of(plan.slice(start, 1))
-        if previous and not previous.leads_to(piece):
-            yield replace(waiting[0], then=tuple(waiting[1:]))
-            waiting = []
-        waiting.append(Unit.of(plan["unit"][start].as_py(), plan.slice(start, count), run_bytes))
-        start, previous = start + count, piece
-    if waiting:
-        yield replace(waiting[0], then=tuple(waiting[1:]))
+    run_bytes = max(np.sum(plan["size"].to_numpy() / plan["parts"].to_numpy()), 1)
+    counts = pc.value_counts(plan["unit"]).field("counts").to_pylist()
+    tables = map(plan.slice, itertools.accumulate(counts, initial=0), counts)
+    for run in in_passes(tables, lambda table: next(pieces_of(table[:1]))):
+        first, *later = (Unit.of(one["unit"][0].as_py(), one, run_bytes) for one in run)
+        yield replace(first, then=tuple(later))
 
 
 def _weigh(files: pa.Table, options: ReadOptions, stripes: int) -> tuple[np.ndarray, ...]:
